@@ -1,0 +1,3 @@
+//! Answers questions about a module without changing it.
+
+pub mod api;

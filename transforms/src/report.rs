@@ -1,0 +1,102 @@
+//! What a transformation produced, and what it did.
+
+use std::fmt;
+
+/// The result of [`transform`](crate::transform).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// The transformed module, as a binary.
+    pub wasm: Vec<u8>,
+    /// Its source map, if the options gave one for the input.
+    pub source_map: Option<Vec<u8>>,
+    /// What was done.
+    pub report: Report,
+}
+
+/// An account of one transformation.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many functions the input defines.
+    pub functions: usize,
+    /// Those of them that were instrumented, in the input's order.
+    pub instrumented: Vec<InstrumentedFunction>,
+    /// Whether the task scheduler was linked in.
+    pub scheduler_linked: bool,
+    /// Things that did not stop the transformation, but that a user should hear of.
+    pub warnings: Vec<Warning>,
+}
+
+/// What instrumentation did to one function.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InstrumentedFunction {
+    /// Its index in the input.
+    pub index: u32,
+    /// Its name, or `function[INDEX]` if it has none.
+    pub name: String,
+    /// Why it can suspend.
+    pub cause: Cause,
+    /// How many of its calls can suspend.
+    pub sites: usize,
+    /// The bytes of its body before instrumentation.
+    pub size_before: usize,
+    /// The bytes of its body afterwards.
+    pub size_after: usize,
+    /// The bytes of buffer that its largest frame takes.
+    pub frame_size: usize,
+}
+
+/// The first step from a function towards a blocking call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It calls this function or import directly.
+    Calls(String),
+    /// It makes an indirect call that can reach this function or import.
+    CallsIndirectly(String),
+    /// It makes an indirect call whose target can come from outside the module.
+    CallsUnknown,
+    /// The add-list or the only-list names it, or the source marks it as blocking.
+    Listed,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Calls(callee) => write!(formatter, "it calls `{callee}`"),
+            Self::CallsIndirectly(target) => write!(formatter, "an indirect call in it can reach `{target}`"),
+            Self::CallsUnknown => formatter.write_str("an indirect call in it can reach a function from outside"),
+            Self::Listed => formatter.write_str("it is listed"),
+        }
+    }
+}
+
+/// Something that a user should hear of. Its text may hold names from the module, unescaped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    message: String,
+    is_note: bool,
+}
+
+impl Warning {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_note: false }
+    }
+
+    pub(crate) fn note(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_note: true }
+    }
+
+    /// Whether it only informs: nothing is wrong.
+    pub fn is_note(&self) -> bool {
+        self.is_note
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}

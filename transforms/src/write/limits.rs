@@ -1,0 +1,39 @@
+//! Refuses a result that engines would refuse.
+//!
+//! The limits are those of the WebAssembly JavaScript interface, which the other engines follow,
+//! and wasmtime's where those are lower.
+
+use crate::Error;
+use crate::module::{Module, VALIDATED};
+
+const BODY_BYTES: usize = 7_654_321;
+const LOCALS: usize = 50_000;
+const DEFINITIONS: usize = 1_000_000;
+const TABLES_OR_MEMORIES: usize = 100;
+const MODULE_BYTES: usize = 1 << 30;
+
+pub fn check(module: &Module) -> Result<(), Error> {
+    for (id, body) in module.bodies() {
+        let runs = body.parsed().get_locals_reader().expect(VALIDATED).into_iter();
+        let declared: usize = runs.map(|run| run.expect(VALIDATED).0 as usize).sum();
+        let locals = module.signature(id).params().len() + declared;
+        for (what, count, limit) in [("bytes", body.bytes().len(), BODY_BYTES), ("locals", locals, LOCALS)] {
+            if count > limit {
+                return Err(Error::FunctionLimit { function: module.display_name(id), what, count, limit });
+            }
+        }
+    }
+    within("functions", module.bodies().count() + module.function_imports().count(), DEFINITIONS)?;
+    within("types", module.types.all().len(), DEFINITIONS)?;
+    within("globals", module.globals.len(), DEFINITIONS)?;
+    within("tables", module.tables.len(), TABLES_OR_MEMORIES)?;
+    within("memories", module.memories.len(), TABLES_OR_MEMORIES)
+}
+
+pub fn check_code_size(bytes: usize) -> Result<(), Error> {
+    within("bytes", bytes, MODULE_BYTES)
+}
+
+fn within(what: &'static str, count: usize, limit: usize) -> Result<(), Error> {
+    if count > limit { Err(Error::ModuleLimit { what, count, limit }) } else { Ok(()) }
+}

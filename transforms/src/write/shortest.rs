@@ -1,0 +1,23 @@
+//! Shortens the numbers that a linker pads to five bytes so that it can patch them in place.
+
+use wasm_encoder::Instruction;
+use wasmparser::Operator;
+
+use crate::module::{Body, BodyBuilder, VALIDATED, operator_at};
+
+/// Whether an instruction may hold a padded LEB128, which ends in a byte that only extends the sign.
+#[inline]
+pub fn may_be_padded(instruction: &[u8]) -> bool {
+    instruction.len() > 2 && instruction[1..].windows(2).any(|pair| pair[0] >= 0x80 && matches!(pair[1], 0x00 | 0x7f))
+}
+
+/// Emits the instruction at `offset` in its shortest encoding.
+pub fn emit<'a>(builder: &mut BodyBuilder<'a>, body: &Body<'a>, offset: u32) {
+    let mut code = builder.replace(body, offset);
+    match operator_at(&body.bytes()[offset as usize..]) {
+        // The most frequent two skip the general conversion.
+        Operator::Call { function_index } => _ = code.call(function_index),
+        Operator::I32Const { value } => _ = code.i32_const(value),
+        operator => builder.encode(&Instruction::try_from(operator).expect(VALIDATED)),
+    }
+}
