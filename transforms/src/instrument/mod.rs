@@ -1,20 +1,12 @@
 //! Adds unwind and rewind code.
 
+mod strategy;
+
 use crate::analyse::Analysis;
 use crate::module::Module;
 use crate::{Error, InstrumentedFunction, Options};
 
-/// A way to trade code size for run time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strategy {
-    /// Sites share frame layouts.
-    Shared,
-}
-
-impl Strategy {
-    /// Every strategy.
-    pub const ALL: &[Self] = &[Self::Shared];
-}
+pub use strategy::Strategy;
 
 pub fn refuse_instrumented(_module: &Module) -> Result<(), Error> {
     Ok(())

@@ -42,6 +42,8 @@ pub struct Module<'a> {
     pub customs: Vec<Custom<'a>>,
     /// Present if the output has a name section.
     pub names: Option<Names<'a>>,
+    /// A function without parameters or results that reports a full buffer, just before the trap.
+    pub on_buffer_overflow: Option<FuncId>,
     /// The contents of the input's code section, as offsets in the input file.
     pub input_code: Range<u32>,
 }
