@@ -7,7 +7,11 @@ use crate::write::CodeLayout;
 use crate::{DebugError, Options, Warning};
 
 #[derive(Clone, Debug, Default)]
-pub struct Settings {}
+pub struct Settings {
+    strip: bool,
+    source_map: Option<Vec<u8>>,
+    source_map_url: Option<String>,
+}
 
 fn describes_code(section: &str) -> bool {
     section.starts_with(".debug_") || matches!(section, "sourceMappingURL" | "external_debug_info")
