@@ -1,1 +1,18 @@
-//! What the tests and the benchmark share.
+//! What the tests and the benchmark share: finding tools, compiling guests, and running them on wasmtime and Node.
+//!
+//! A missing tool is a panic that says how to install it, so that no test passes by doing nothing.
+
+#![warn(missing_docs)]
+
+mod clang;
+mod command;
+mod engine;
+pub mod tools;
+mod wasi;
+
+pub use clang::Clang;
+pub use command::{Outcome, run, run_with_input};
+pub use engine::{compile, config, engine};
+pub use tempfile::{TempDir, tempdir};
+pub use wasi::{Run, Suspend, Wasi};
+pub use {anyhow, wasmtime};

@@ -1,0 +1,27 @@
+//! wasmtime, with every feature that fermata accepts and wasmtime has.
+
+use std::sync::LazyLock;
+
+use wasmtime::{Config, Engine, Module};
+
+/// The settings of [`engine`], for a test that needs to vary them.
+pub fn config() -> Config {
+    let mut config = Config::new();
+    config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
+    config.wasm_memory64(true).wasm_multi_memory(true).wasm_threads(true).shared_memory(true);
+    config.wasm_wide_arithmetic(true).wasm_custom_page_sizes(true).wasm_branch_hinting(true);
+    config
+}
+
+/// The engine that a process's tests share.
+pub fn engine() -> &'static Engine {
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(&config()).expect("valid settings"));
+    &ENGINE
+}
+
+/// Compiles a binary or text module for [`engine`]. It panics if the module is invalid.
+#[track_caller]
+pub fn compile(module: impl AsRef<[u8]>) -> Module {
+    let binary = wat::parse_bytes(module.as_ref()).unwrap_or_else(|error| panic!("{error}"));
+    Module::new(engine(), binary).unwrap_or_else(|error| panic!("wasmtime refuses the module: {error:?}"))
+}
