@@ -1,54 +1,183 @@
-//! `fermata instrument`.
+//! `fermata instrument`, and the options that other commands share with it.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use wasm_fermata::Options;
+use wasm_fermata::{Globals, OptLevel, Options, Output, Strategy};
 
-use crate::{files, terminal};
+use crate::job::{self, Job, SourceMapArgs};
+use crate::{lists, terminal};
+
+const EXAMPLES: &str = "\
+A PATTERN or FUNCTION may have * wildcards, list several entries between commas, or be @FILE.
+
+Examples:
+  fermata instrument app.wasm -o out.wasm
+  fermata instrument app.wasm -o out.wasm -O2 --blocking env.sleep --blocking 'net.*'
+  fermata instrument app.wasm -o app.wasm --remove @never-suspends.txt --asserts";
 
 /// Make a module able to suspend and resume
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
     /// The module, as .wasm or .wat
     input: PathBuf,
-    /// Where to write the result
-    #[arg(short, long)]
+    /// Where to write the result, which may be the input; - is stdout
+    #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// Say why each function is instrumented
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    /// Drop names, DWARF and the source map's URL
+    #[arg(long)]
+    strip_debug: bool,
     #[command(flatten)]
     transform: TransformArgs,
+    #[command(flatten)]
+    source_maps: SourceMapArgs,
 }
 
-/// The options that `instrument`, `run`, `explain` and `verify` share.
+// The options that `instrument`, `run`, `explain` and `verify` share.
 #[derive(clap::Args)]
 pub struct TransformArgs {
-    /// Only imports whose `module.name` matches block
-    #[arg(long, value_name = "PATTERN")]
+    /// Only imports whose `module.name` matches block; by default all do
+    #[arg(long, value_name = "PATTERN", help_heading = WHAT_SUSPENDS)]
     blocking: Vec<String>,
+    /// No import blocks, apart from `asyncify.*` and those given to --blocking
+    #[arg(long, help_heading = WHAT_SUSPENDS)]
+    ignore_imports: bool,
+    /// Assume that no indirect call suspends
+    #[arg(long, help_heading = WHAT_SUSPENDS)]
+    ignore_indirect: bool,
     /// Instrument this function too, and its callers
-    #[arg(long, value_name = "FUNCTION")]
+    #[arg(long, value_name = "FUNCTION", help_heading = WHAT_SUSPENDS)]
     add: Vec<String>,
     /// Never instrument this function
-    #[arg(long, value_name = "FUNCTION")]
+    #[arg(long, value_name = "FUNCTION", help_heading = WHAT_SUSPENDS)]
     remove: Vec<String>,
     /// Instrument exactly these functions
-    #[arg(long, value_name = "FUNCTION")]
+    #[arg(long, value_name = "FUNCTION", help_heading = WHAT_SUSPENDS)]
     only: Vec<String>,
+    /// Trap when an unwind reaches a call that was assumed not to suspend
+    #[arg(long, help_heading = WHAT_SUSPENDS)]
+    asserts: bool,
+
+    /// Optimise: -O1 or -O2, -O3 for speed, -Os or -Oz for size
+    #[arg(short = 'O', value_name = "LEVEL", overrides_with = "level", help_heading = CODE)]
+    level: Option<Level>,
+    /// Never inline this function
+    #[arg(long, value_name = "FUNCTION", help_heading = CODE)]
+    no_inline: Vec<String>,
+    /// Add no function with several results, for engines without multi-value
+    #[arg(long, help_heading = CODE)]
+    disable_multivalue: bool,
+    /// Accept a runtime that looks damaged by another tool's inlining
+    #[arg(long, help_heading = CODE)]
+    allow_damaged_runtime: bool,
+    #[arg(long, hide = true)]
+    strategy: Option<Strategy>,
+
+    /// The exported memory that holds buffers; by default the first memory
+    #[arg(long, value_name = "EXPORT", help_heading = STATE)]
+    memory: Option<String>,
+    /// Add a memory for buffers, exported as `asyncify_memory`
+    #[arg(long, value_name = "PAGES", help_heading = STATE)]
+    secondary_memory: Option<u64>,
+    /// Import the state as `env.__asyncify_state` and `env.__asyncify_data`, for dynamic linking
+    #[arg(long, conflicts_with = "export_globals", help_heading = STATE)]
+    import_globals: bool,
+    /// Export the state as `__asyncify_state` and `__asyncify_data`
+    #[arg(long, help_heading = STATE)]
+    export_globals: bool,
+}
+
+const WHAT_SUSPENDS: &str = "What can suspend";
+const CODE: &str = "Generated code";
+const STATE: &str = "Buffers and state";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Level {
+    #[value(name = "0")]
+    Zero,
+    #[value(name = "1")]
+    One,
+    #[value(name = "2")]
+    Two,
+    #[value(name = "3", alias = "4")]
+    Three,
+    S,
+    Z,
+}
+
+impl From<Level> for OptLevel {
+    fn from(level: Level) -> Self {
+        match level {
+            Level::Zero => Self::O0,
+            Level::One => Self::O1,
+            Level::Two => Self::O2,
+            Level::Three => Self::O3,
+            Level::S => Self::Os,
+            Level::Z => Self::Oz,
+        }
+    }
 }
 
 impl TransformArgs {
     pub fn options(&self) -> anyhow::Result<Options> {
-        let options = Options::new().blocking(&self.blocking);
-        Ok(options.add_functions(&self.add).remove_functions(&self.remove).only_functions(&self.only))
+        let mut options = Options::new()
+            .blocking(lists::parse_all(&self.blocking)?)
+            .ignore_imports(self.ignore_imports)
+            .ignore_indirect(self.ignore_indirect)
+            .add_functions(lists::parse_all(&self.add)?)
+            .remove_functions(lists::parse_all(&self.remove)?)
+            .only_functions(lists::parse_all(&self.only)?)
+            .asserts(self.asserts)
+            .level(self.level.map(Into::into).unwrap_or_default())
+            .no_inline(lists::parse_all(&self.no_inline)?)
+            .multi_value(!self.disable_multivalue)
+            .allow_damaged_runtime(self.allow_damaged_runtime);
+        if let Some(strategy) = self.strategy {
+            options = options.force_strategy(strategy);
+        }
+        if let Some(export) = &self.memory {
+            options = options.memory(export);
+        }
+        if let Some(pages) = self.secondary_memory {
+            options = options.secondary_memory(pages);
+        }
+        Ok(options.globals(match (self.import_globals, self.export_globals) {
+            (true, _) => Globals::Imported,
+            (_, true) => Globals::Exported,
+            _ => Globals::Private,
+        }))
     }
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let input = files::read(&args.input)?;
-    let output = wasm_fermata::transform(&input, &args.transform.options()?)
-        .with_context(|| args.input.display().to_string())?;
+    let mut options = args.transform.options()?;
+    if args.strip_debug {
+        options = options.strip_debug(true).names(wasm_fermata::KeepNames::Never);
+    }
+    let job = Job { input: &args.input, source_maps: &args.source_maps };
+    let (input_size, output) = job.transform(options)?;
     terminal::warnings(&output.report.warnings);
-    files::write(&args.output, &output.wasm)?;
+    if args.verbose {
+        job::causes(&output.report).for_each(|cause| terminal::line(&cause));
+    }
+    job.write(&args.output, &output.wasm, output.source_map.as_deref())?;
+    if !args.quiet {
+        terminal::line(&summary(input_size, &output));
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+fn summary(input_size: usize, output: &Output) -> String {
+    let report = &output.report;
+    let (instrumented, all, size) = (report.instrumented.len(), report.functions, output.wasm.len());
+    let scheduler = if report.scheduler_linked { " and linked the scheduler" } else { "" };
+    let growth = (size as f64 / input_size as f64 - 1.0) * 100.0;
+    format!("instrumented {instrumented} of {all} functions{scheduler}; {input_size} -> {size} bytes ({growth:+.1}%)")
 }

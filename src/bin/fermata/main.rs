@@ -1,44 +1,75 @@
-//! The `fermata` command.
+//! The `fermata` command, which is also `wasm-opt` when it is called by that name.
 
+mod completions;
 mod explain;
 mod files;
 mod header;
 mod instrument;
+mod job;
+mod lists;
+mod opt;
+mod progress;
 #[cfg(feature = "run")]
 mod run;
 mod terminal;
 #[cfg(feature = "run")]
 mod verify;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 
+const EXAMPLES: &str = "\
+Examples:
+  fermata instrument app.wasm -o out.wasm --blocking env.sleep
+  fermata opt app.wasm --asyncify -O2 -o out.wasm
+  fermata run examples/tasks.wat
+  fermata explain app.wasm main";
+
 /// Lets a WebAssembly program pause and resume on any engine.
 #[derive(Parser)]
-#[command(name = "fermata", version)]
+#[command(name = "fermata", version, after_help = EXAMPLES)]
 enum Command {
     Instrument(instrument::Args),
+    Opt(opt::Args),
     #[cfg(feature = "run")]
     Run(run::Args),
     Explain(explain::Args),
     #[cfg(feature = "run")]
     Verify(verify::Args),
     Header(header::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    parse(&std::env::args_os().collect::<Vec<_>>()).and_then(dispatch).unwrap_or_else(|error| {
+        terminal::error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
+    match arguments {
+        [program, rest @ ..] if Path::new(program).file_stem().is_some_and(|name| name == "wasm-opt") => {
+            opt::parse("wasm-opt", rest).map(Command::Opt)
+        }
+        [_, command, rest @ ..] if command == "opt" => opt::parse("fermata opt", rest).map(Command::Opt),
+        _ => Ok(Command::parse_from(arguments)),
+    }
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Instrument(args) => instrument::main(args),
+        Command::Opt(args) => opt::main(args),
         #[cfg(feature = "run")]
         Command::Run(args) => run::main(args),
         Command::Explain(args) => explain::main(args),
         #[cfg(feature = "run")]
         Command::Verify(args) => verify::main(args),
         Command::Header(args) => header::main(args),
-    };
-    outcome.unwrap_or_else(|error| {
-        terminal::error(&error);
-        ExitCode::FAILURE
-    })
+        Command::Completions(args) => completions::main(args),
+    }
 }

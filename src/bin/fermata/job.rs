@@ -1,0 +1,59 @@
+//! What `instrument` and `opt` have in common: read a module, transform it, and write the result.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use wasm_fermata::{Options, Output, Report};
+
+use crate::{files, progress, terminal};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Source maps")]
+pub struct SourceMapArgs {
+    /// The source map of the input
+    #[arg(long, value_name = "FILE")]
+    input_source_map: Option<PathBuf>,
+    /// Where to write the source map of the result
+    #[arg(long, value_name = "FILE", requires = "input_source_map")]
+    output_source_map: Option<PathBuf>,
+    /// Where the result says that its source map is
+    #[arg(long, value_name = "URL", requires = "output_source_map")]
+    output_source_map_url: Option<String>,
+}
+
+pub struct Job<'a> {
+    pub input: &'a Path,
+    pub source_maps: &'a SourceMapArgs,
+}
+
+impl Job<'_> {
+    /// Returns the size of the input as a binary, and the result.
+    pub fn transform(&self, mut options: Options) -> anyhow::Result<(usize, Output)> {
+        let input = files::read(self.input)?;
+        // A map that nobody writes must not leave a URL in the module.
+        if let (Some(path), Some(_)) = (&self.source_maps.input_source_map, &self.source_maps.output_source_map) {
+            options = options.source_map(files::read(path)?);
+        }
+        if let Some(url) = &self.source_maps.output_source_map_url {
+            options = options.source_map_url(url);
+        }
+        let transform = |options: &Options| -> Result<_, wasm_fermata::Error> {
+            let binary = wasm_fermata::to_binary(&input)?;
+            Ok((binary.len(), wasm_fermata::transform(&binary, options)?))
+        };
+        progress::during(options, transform).with_context(|| self.input.display().to_string())
+    }
+
+    pub fn write(&self, path: &Path, module: &[u8], source_map: Option<&[u8]>) -> anyhow::Result<()> {
+        match self.source_maps.output_source_map.as_deref().zip(source_map) {
+            Some(source_map) => files::write_all(&[source_map, (path, module)]),
+            None => files::write(path, module),
+        }
+    }
+}
+
+/// A line for each instrumented function that says why it is.
+pub fn causes(report: &Report) -> impl Iterator<Item = String> {
+    let lines = report.instrumented.iter().map(|function| format!("`{}` can suspend: {}", function.name, function.cause));
+    lines.map(|line| terminal::printable(&line))
+}

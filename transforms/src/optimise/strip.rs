@@ -1,0 +1,21 @@
+//! Drops names and the custom sections that only tools read.
+
+use super::Settings;
+use crate::KeepNames;
+use crate::module::Module;
+
+pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: bool) {
+    let keeps_names = match settings.names {
+        KeepNames::Always => true,
+        KeepNames::UntilInstrumented => awaits_instrumenting,
+        KeepNames::Never => false,
+    };
+    if !keeps_names {
+        module.names = None;
+    }
+    module.customs.retain(|custom| match &*custom.name {
+        "producers" => !settings.strip_producers,
+        "target_features" => !settings.strip_target_features,
+        _ => true,
+    });
+}
