@@ -54,6 +54,7 @@ impl Job<'_> {
 
 /// A line for each instrumented function that says why it is.
 pub fn causes(report: &Report) -> impl Iterator<Item = String> {
-    let lines = report.instrumented.iter().map(|function| format!("`{}` can suspend: {}", function.name, function.cause));
+    let lines =
+        report.instrumented.iter().map(|function| format!("`{}` can suspend: {}", function.name, function.cause));
     lines.map(|line| terminal::printable(&line))
 }

@@ -156,8 +156,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         terminal::line("warning: nothing was written; name an output with -o");
         return Ok(ExitCode::SUCCESS);
     };
-    let module: Cow<[u8]> =
-        if args.emit_text { wasmprinter::print_bytes(&output.wasm)?.into_bytes().into() } else { (&output.wasm).into() };
+    let module: Cow<[u8]> = if args.emit_text {
+        wasmprinter::print_bytes(&output.wasm)?.into_bytes().into()
+    } else {
+        (&output.wasm).into()
+    };
     job.write(path, &module, output.source_map.as_deref())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -44,7 +44,8 @@ impl<'a> PassArgs<'a> {
         const SEE_HELP: &str = "--help lists the keys and their values";
         let mut values = BTreeMap::new();
         for argument in arguments {
-            let (name, value) = argument.split_once('@').map_or((&**argument, None), |(name, value)| (name, Some(value)));
+            let (name, value) =
+                argument.split_once('@').map_or((&**argument, None), |(name, value)| (name, Some(value)));
             let Some((key, expected)) = find_key(name) else {
                 return Err(mistake(format!("fermata does not have the pass argument `{name}`"), SEE_HELP));
             };
