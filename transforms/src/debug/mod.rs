@@ -1,10 +1,23 @@
 //! Keeps debug info true to the output.
+//!
+//! Each kind is left alone if the code it describes is where it was, rewritten if we can, and
+//! otherwise dropped with a warning. Both DWARF and source maps go through one [`OffsetMap`].
 
 pub mod api;
+mod coverage;
+mod dwarf;
+mod offsets;
+mod source_map;
 
-use crate::module::Module;
+use wasm_encoder::Encode;
+
+use crate::module::{Custom, Module, Place};
 use crate::write::CodeLayout;
 use crate::{DebugError, Options, Warning};
+use offsets::OffsetMap;
+
+const SOURCE_MAP_URL: &str = "sourceMappingURL";
+const EXTERNAL_DWARF: &str = "external_debug_info";
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -14,23 +27,80 @@ pub struct Settings {
 }
 
 fn describes_code(section: &str) -> bool {
-    section.starts_with(".debug_") || matches!(section, "sourceMappingURL" | "external_debug_info")
+    dwarf::is_section(section) || section == SOURCE_MAP_URL || section == EXTERNAL_DWARF
 }
 
 /// Whether bodies have to remember where their instructions came from.
-pub fn needs_origins(_module: &Module, _options: &Options) -> bool {
-    false
+pub fn needs_origins(module: &Module, options: &Options) -> bool {
+    let keeps_sections = !options.debug.strip && module.customs.iter().any(|custom| describes_code(&custom.name));
+    keeps_sections || options.debug.source_map.is_some()
+}
+
+/// Moves debug sections behind the code, since they cannot be written until it has been placed.
+pub fn defer_sections(module: &mut Module) {
+    for custom in module.customs.iter_mut().filter(|custom| describes_code(&custom.name)) {
+        custom.place = custom.place.max(Place::Code);
+    }
 }
 
 /// Brings the module's debug sections in line with `layout`, and returns the output's source map.
 pub fn rewrite(
     module: &mut Module,
-    _layout: &CodeLayout,
-    _options: &Options,
+    layout: &CodeLayout,
+    options: &Options,
     warnings: &mut Vec<Warning>,
 ) -> Result<Option<Vec<u8>>, DebugError> {
-    if module.customs.extract_if(.., |custom| describes_code(&custom.name)).count() > 0 {
-        warnings.push(Warning::new("debug info was dropped, since the code that it describes has moved"));
+    let settings = &options.debug;
+    if settings.strip {
+        module.customs.retain(|custom| !describes_code(&custom.name));
     }
-    Ok(None)
+    if settings.source_map_url.is_some() {
+        remove(module, SOURCE_MAP_URL);
+    }
+    let mut source_map = None;
+    if needs_origins(module, options) {
+        let map = OffsetMap::new(module, layout);
+        update_dwarf(module, &map, layout, warnings);
+        source_map = settings.source_map.as_ref().map(|json| source_map::rewrite(json, &map)).transpose()?;
+        if source_map.is_none() && map.moves_in_file() && remove(module, SOURCE_MAP_URL) {
+            warnings.push(Warning::new(
+                "the link to a source map was dropped, since the code has moved; give the input's map to have it rewritten",
+            ));
+        }
+    }
+    if let Some(url) = &settings.source_map_url {
+        let mut data = Vec::new();
+        url.encode(&mut data);
+        module.customs.push(Custom { name: SOURCE_MAP_URL.into(), data: data.into(), place: Place::Names });
+    }
+    Ok(source_map)
+}
+
+fn update_dwarf(module: &mut Module, map: &OffsetMap, layout: &CodeLayout, warnings: &mut Vec<Warning>) {
+    if !map.moves_in_section() && layout.globals.is_sorted() {
+        return;
+    }
+    if remove(module, EXTERNAL_DWARF) {
+        warnings.push(Warning::new(
+            "the link to DWARF in another file was dropped, since the code has moved; split the DWARF off afterwards",
+        ));
+    }
+    let Some(first) = module.customs.iter().position(|custom| dwarf::is_section(&custom.name)) else { return };
+    let old: Vec<_> = module.customs.extract_if(.., |custom| dwarf::is_section(&custom.name)).collect();
+    match dwarf::rewrite(&old, map, &layout.globals) {
+        Ok(sections) => {
+            let place = old[0].place;
+            let new = sections.into_iter().map(|(name, data)| Custom { name: name.into(), data: data.into(), place });
+            module.customs.splice(first..first, new);
+            for lost in old.iter().filter(|custom| !dwarf::survives(&custom.name)) {
+                warnings.push(Warning::new(format!("section `{}` was dropped: it cannot be rewritten", lost.name)));
+            }
+        }
+        Err(reason) => warnings.push(Warning::new(format!("DWARF was dropped, since the code has moved and {reason}"))),
+    }
+}
+
+/// Returns whether there was such a section.
+fn remove(module: &mut Module, name: &str) -> bool {
+    module.customs.extract_if(.., |custom| custom.name == name).count() > 0
 }
