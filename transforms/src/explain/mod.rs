@@ -1,3 +1,67 @@
 //! Answers questions about a module without changing it.
+//!
+//! It takes the same steps as `transform` up to the analysis, so the two agree, but leaves out
+//! inlining: the answers are about the functions that the user can see in the input.
 
 pub mod api;
+mod costs;
+mod names;
+mod routes;
+mod verdict;
+
+use crate::analyse::{Analysis, Control, FunctionSet, Reason};
+use crate::module::{Module, PerFunction};
+use crate::{Error, Options, read, scheduler};
+use api::{Explanation, FunctionInfo, Suspender};
+use routes::Routes;
+
+fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
+    let binary = read::to_binary(input)?;
+    let mut warnings = Vec::new();
+    let mut module = read::read(&binary, options, &mut warnings)?;
+    let mut selection = crate::select(&module, options, &mut warnings)?;
+    let mut functions = names::describe(&module);
+    let inputs = functions.len();
+    let blocking = selection.blocking.clone();
+    let has_own_runtime = has_own_runtime(&module);
+    let stack_pointer = None;
+
+    let suspender = match scheduler::link(&mut module, &mut selection, options)? {
+        true => Suspender::Scheduler,
+        false if has_own_runtime => Suspender::OwnRuntime,
+        false => Suspender::Host,
+    };
+    let analysis = Analysis::new(&module, &selection);
+    for id in module.functions.ids().skip(inputs) {
+        functions.push(FunctionInfo::new(id, module.display_name(id), None));
+    }
+    let blocking = mark(&mut functions, &analysis, blocking);
+    Ok(Explanation {
+        actual: Routes::actual(&analysis, &selection, &blocking),
+        possible: Routes::possible(&analysis, &selection, &blocking),
+        call_types: analysis.graph.groups.iter().map(|group| names::signature(&module, group.ty)).collect(),
+        functions,
+        inputs,
+        analysis,
+        selection,
+        suspender,
+        stack_pointer,
+        warnings,
+    })
+}
+
+fn has_own_runtime(module: &Module) -> bool {
+    module.function_imports().any(|(id, _)| Control::of(module, id).and_then(Control::runtime).is_some())
+}
+
+/// Records the analysis's decisions, and returns the functions at which chains end.
+fn mark(functions: &mut PerFunction<FunctionInfo>, analysis: &Analysis, mut blocking: FunctionSet) -> FunctionSet {
+    for id in functions.ids() {
+        if analysis.reason(id) == Some(Reason::Blocks) {
+            blocking.insert(id);
+        }
+        functions[id].can_suspend = analysis.reason(id).is_some() || blocking.contains(&id);
+        functions[id].is_instrumented = analysis.is_instrumented(id) && functions[id].import.is_none();
+    }
+    blocking
+}

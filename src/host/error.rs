@@ -1,0 +1,37 @@
+//! What can go wrong while driving a module.
+
+/// A failure of the host driver.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The module cannot be instrumented.
+    #[error(transparent)]
+    Transform(#[from] crate::Error),
+    /// Wasmtime cannot compile or link the module, or an export is missing or has another type.
+    #[error(transparent)]
+    Wasmtime(wasmtime::Error),
+    /// The module is not of a kind that a host can suspend.
+    #[error("the host cannot suspend this module: {0}")]
+    Unsupported(&'static str),
+    /// The guest trapped, or an import failed. The instance's other calls are not disturbed.
+    #[error(transparent)]
+    Trap(wasmtime::Error),
+    /// The guest trapped between the start and the end of an unwind or a rewind.
+    #[error("the guest trapped while suspending or resuming; `fermata verify` finds a hole in a function list")]
+    TrapWhileSuspending(#[source] wasmtime::Error),
+    /// An import had to wait, in a call that was not instrumented for it.
+    #[error("an import has to wait in a call that cannot suspend; check the function lists")]
+    CannotSuspend(#[source] wasmtime::Error),
+    /// A call that can suspend was refused before it began, because it could not be given a C stack.
+    #[error("there is no C stack for this call: {0}")]
+    NoStack(&'static str),
+    /// Some of the program's state would be missing from a snapshot.
+    #[error("cannot save the program: {0}")]
+    CannotSave(&'static str),
+    /// The bytes are not a whole snapshot.
+    #[error("this is not a snapshot, or it is damaged")]
+    DamagedSnapshot,
+    /// A capture can be resumed only by the very code that made it.
+    #[error("the snapshot was made by another module, with other options or by another version of fermata")]
+    ForeignSnapshot,
+}

@@ -1,0 +1,170 @@
+//! Gives each call that can suspend a C stack of its own.
+//!
+//! An unwind leaves the C stack as it is, so two suspended calls on one stack would overwrite each
+//! other as soon as the older resumed. The first call takes the linker's stack, and those that
+//! overlap it get a block from the guest's `malloc`. A call that cannot suspend ends before any other
+//! goes on, so it simply runs below whatever is on the linker's stack.
+
+use serde::{Deserialize, Serialize};
+use wasmtime::{Func, Global, Store, Val, ValType};
+
+use super::Error;
+use super::prepare::{GLOBAL_PREFIX, SUSPENDING_PREFIX};
+
+const ALIGNMENT: u64 = 16;
+
+const NO_ALLOCATOR: &str = "another call is suspended, and the module does not export `malloc` and `free`; \
+    link with -Wl,--export=malloc,--export=free, or use an instance for each call";
+const NO_POINTER: &str = "another call is suspended, and no global is recognisable as the stack pointer; \
+    export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
+const LOST: &str = "a suspended call was dropped, and no global is recognisable as the stack pointer to reset; \
+    export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
+
+/// What is known about a program's stack before it is instantiated.
+pub struct StackPlan {
+    /// The index of the global.
+    pub pointer: Option<u32>,
+    pub may_have_stack: bool,
+    pub data_ends: Vec<u64>,
+    pub size: Option<u64>,
+}
+
+/// The stack of one call.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Stack {
+    /// Its block from `malloc`, unless it is the linker's.
+    block: Option<u64>,
+    base: u64,
+    pointer: u64,
+}
+
+pub struct Stacks {
+    pointer: Option<Global>,
+    may_have_stack: bool,
+    /// `malloc` and `free`.
+    allocator: Option<(Func, Func)>,
+    size: u64,
+    linkers_taken: bool,
+    linkers_lost: bool,
+    in_use: usize,
+}
+
+impl Stacks {
+    pub fn new<T>(plan: &StackPlan, instance: wasmtime::Instance, store: &mut Store<T>) -> Self {
+        let pointer =
+            plan.pointer.and_then(|index| instance.get_global(&mut *store, &format!("{GLOBAL_PREFIX}{index}")));
+        let mut export = |name: &str| {
+            let plain = instance.get_func(&mut *store, name);
+            plain.or_else(|| instance.get_func(&mut *store, &format!("{SUSPENDING_PREFIX}{name}")))
+        };
+        let mut stacks = Self {
+            pointer,
+            may_have_stack: plan.may_have_stack,
+            allocator: export("malloc").zip(export("free")),
+            size: 0,
+            linkers_taken: false,
+            linkers_lost: false,
+            in_use: 0,
+        };
+        // The linker's stack cannot reach further down than the nearest data.
+        let top = stacks.position(store);
+        let floor = plan.data_ends.iter().copied().filter(|&end| end < top).max().unwrap_or(0);
+        stacks.size = plan.size.unwrap_or(top - floor);
+        stacks
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.in_use
+    }
+
+    pub fn acquire<T>(&mut self, store: &mut Store<T>) -> Result<Stack, Error> {
+        let stack = match (self.may_have_stack, self.linkers_taken, self.pointer) {
+            _ if self.linkers_lost => return Err(Error::NoStack(LOST)),
+            (true, true, None) => return Err(Error::NoStack(NO_POINTER)),
+            (true, true, Some(_)) => self.allocate(store)?,
+            _ => {
+                let base = self.position(store);
+                Stack { block: None, base, pointer: base }
+            }
+        };
+        self.adopt(stack);
+        Ok(stack)
+    }
+
+    /// Counts a stack as in use.
+    pub fn adopt(&mut self, stack: Stack) {
+        self.linkers_taken |= stack.block.is_none();
+        self.in_use += 1;
+    }
+
+    /// Takes back the stack of a call that has ended, or that was dropped while suspended.
+    pub fn release<T>(&mut self, store: &mut Store<T>, stack: Stack, dropped: bool) -> Result<(), Error> {
+        self.in_use -= 1;
+        if let (Some(block), Some((_, free))) = (stack.block, self.allocator) {
+            let block = self.address(store, block);
+            return free.call(store, &[block], &mut []).map_err(Error::Trap);
+        }
+        self.linkers_taken = false;
+        self.linkers_lost |= dropped && self.may_have_stack && self.pointer.is_none();
+        if dropped {
+            self.move_to(store, stack.base);
+        }
+        Ok(())
+    }
+
+    /// Runs guest code on a call's stack, or without one on the linker's.
+    pub fn run_on<T, R>(
+        &self,
+        store: &mut Store<T>,
+        stack: Option<&mut Stack>,
+        guest: impl FnOnce(&mut Store<T>) -> wasmtime::Result<R>,
+    ) -> wasmtime::Result<R> {
+        let before = self.position(store);
+        let mut borrowed = Stack { block: None, base: before, pointer: before };
+        let stack = stack.unwrap_or(&mut borrowed);
+        self.move_to(store, stack.pointer);
+        let result = guest(store);
+        stack.pointer = if result.is_ok() { self.position(store) } else { stack.base };
+        self.move_to(store, if stack.block.is_some() { before } else { stack.pointer });
+        result
+    }
+
+    fn allocate<T>(&self, store: &mut Store<T>) -> Result<Stack, Error> {
+        let (malloc, _) = self.allocator.ok_or(Error::NoStack(NO_ALLOCATOR))?;
+        let size = self.size.saturating_add(ALIGNMENT);
+        let (request, mut block) = (self.address(store, size), [Val::I32(0)]);
+        if number(request) == size {
+            self.run_on(store, None, |store| malloc.call(store, &[request], &mut block)).map_err(Error::Trap)?;
+        }
+        let block = number(block[0]);
+        if block == 0 {
+            return Err(Error::NoStack("the guest's `malloc` is out of memory; see `Program::stack_size`"));
+        }
+        let base = (block + size) / ALIGNMENT * ALIGNMENT;
+        Ok(Stack { block: Some(block), base, pointer: base })
+    }
+
+    fn position<T>(&self, store: &mut Store<T>) -> u64 {
+        self.pointer.map_or(0, |pointer| number(pointer.get(store)))
+    }
+
+    fn move_to<T>(&self, store: &mut Store<T>, position: u64) {
+        let position = self.address(store, position);
+        if let Some(pointer) = self.pointer.filter(|_| self.may_have_stack) {
+            pointer.set(store, position).expect("the stack pointer is a mutable integer");
+        }
+    }
+
+    fn address<T>(&self, store: &Store<T>, address: u64) -> Val {
+        let is_wide = self.pointer.is_some_and(|pointer| matches!(pointer.ty(store).content(), ValType::I64));
+        if is_wide { Val::I64(address.cast_signed()) } else { Val::I32((address as u32).cast_signed()) }
+    }
+}
+
+fn number(address: Val) -> u64 {
+    match address {
+        Val::I32(address) => address.cast_unsigned().into(),
+        Val::I64(address) => address.cast_unsigned(),
+        _ => 0,
+    }
+}
