@@ -19,9 +19,10 @@ pub enum KeepNames {
 /// Sizes count instructions, apart from `end` and the reads that only pass the parameters on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct InlineLimits {
-    /// Up to this size, a function is inlined at every call.
+    /// Up to this size, a function is inlined at every call, even if that adds code.
     pub always: Option<u32>,
-    /// Up to this size, a function that makes no call is inlined at every call at [`O3`](crate::OptLevel::O3).
+    /// Up to this size, a function with several calls is inlined if that adds no code, and at
+    /// [`O3`](crate::OptLevel::O3) also if it calls nothing itself.
     pub flexible: Option<u32>,
     /// Up to this size, a function that is called in one place, and not used otherwise, is inlined there.
     pub one_caller: Option<u32>,
@@ -67,15 +68,45 @@ impl Options {
         self.optimise.strip_target_features = strip;
         self
     }
+
+    /// Drops Binaryen's own annotations, such as `binaryen.inline`, once they have been obeyed.
+    pub fn strip_toolchain_annotations(mut self, strip: bool) -> Self {
+        self.optimise.strip_toolchain_annotations = strip;
+        self
+    }
 }
 
-/// How another tool has damaged a runtime.
+/// How another tool has damaged a runtime, by inlining code that can suspend into it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Damage {}
+pub enum Damage {
+    /// Code that should be skipped by an unwind runs between the call that unwinds and `stop_unwind`.
+    #[error(
+        "inlining by another tool has damaged `{function}`: it calls `{callee}`, which suspends, \
+         in the middle of an unwind"
+    )]
+    SuspendsWhileUnwinding {
+        /// The runtime function.
+        function: String,
+        /// What it calls before `stop_unwind`.
+        callee: String,
+    },
+    /// Code that should be skipped by an unwind follows `start_unwind` in the same function.
+    #[error(
+        "inlining by another tool has damaged `{function}`: after `start_unwind` it runs on to \
+         another suspension instead of returning"
+    )]
+    RunsOnAfterUnwinding {
+        /// The runtime function.
+        function: String,
+    },
+}
 
 impl Damage {
     pub(crate) fn help(&self) -> String {
-        match *self {}
+        "run fermata on the linker's output, before any optimiser that inlines (clang runs the `wasm-opt` on PATH, \
+         so make that fermata), and mark runtime functions and what they call noinline; \
+         if the runtime is sound, pass --allow-damaged-runtime"
+            .to_owned()
     }
 }

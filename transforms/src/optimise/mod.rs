@@ -1,7 +1,20 @@
-//! What pays after linking.
+//! What pays after linking: removing unused functions, modest inlining, and merging identical functions.
+//!
+//! The compiler has already optimised each function, so nothing here looks for better code inside
+//! one. Inlining comes before instrumentation, which it saves work, and merging after, when equal
+//! bytes mean equal behaviour. A run that does not instrument cannot know the options of one that
+//! follows, so it inlines and merges only *inert* functions, which no option could make suspend.
 
 pub mod api;
+mod boundary;
+mod damage;
+mod flow;
+mod hints;
+mod inline;
+mod merge;
+mod reach;
 mod strip;
+mod unused;
 
 use crate::analyse::{Control, Selection};
 use crate::module::Module;
@@ -15,23 +28,46 @@ pub struct Settings {
     names: KeepNames,
     strip_producers: bool,
     strip_target_features: bool,
+    strip_toolchain_annotations: bool,
 }
 
-pub fn refuse_damaged(_module: &Module, _options: &Options) -> Result<(), Damage> {
-    Ok(())
+const SCHEDULER_MODULE: &str = "fermata";
+
+pub fn refuse_damaged(module: &Module, options: &Options) -> Result<(), Damage> {
+    if options.optimise.allow_damaged || !imports_from(module, Control::MODULE) {
+        return Ok(());
+    }
+    damage::check(module, &Selection::resolve(module, options, &mut Vec::new()).unwrap_or_default())
 }
 
 /// `selection` is `None` in a run that does not instrument.
-pub fn before_instrumenting(_module: &mut Module, _selection: Option<&Selection>, _options: &Options) {}
+pub fn before_instrumenting(module: &mut Module, selection: Option<&Selection>, options: &Options) {
+    if options.level.optimises() {
+        // Calls from unused functions would make inlining look dearer than it is.
+        unused::remove(module);
+        inline::inline(module, selection, options);
+        unused::remove(module);
+    }
+}
 
 /// The last changes before writing.
 pub fn finish(module: &mut Module, options: &Options, warnings: &mut Vec<Warning>) {
-    let imports_from = |name| module.function_imports().any(|(_, import)| import.module == name);
-    let (needs_scheduler, has_controls) = (imports_from("fermata"), imports_from(Control::MODULE));
+    let has_controls = imports_from(module, Control::MODULE);
+    if has_controls {
+        boundary::mark(module);
+    }
+    if options.level.optimises() {
+        merge::merge(module, options);
+    }
+    let needs_scheduler = imports_from(module, SCHEDULER_MODULE);
     if needs_scheduler {
         warnings.push(Warning::note(
             "this module imports from `fermata`, so it needs one more step to run: `fermata instrument IN -o OUT`",
         ));
     }
     strip::strip(module, &options.optimise, needs_scheduler || has_controls);
+}
+
+fn imports_from(module: &Module, name: &str) -> bool {
+    module.function_imports().any(|(_, import)| import.module == name)
 }

@@ -2,7 +2,7 @@
 
 use super::Settings;
 use crate::KeepNames;
-use crate::module::Module;
+use crate::module::{Annotation, Module};
 
 pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: bool) {
     let keeps_names = match settings.names {
@@ -18,4 +18,10 @@ pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: boo
         "target_features" => !settings.strip_target_features,
         _ => true,
     });
+    if settings.strip_toolchain_annotations {
+        let stays = |annotation: &Annotation| !annotation.section.starts_with("binaryen.");
+        for function in module.functions.iter_mut() {
+            function.annotations.retain(stays);
+        }
+    }
 }

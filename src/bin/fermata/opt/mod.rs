@@ -83,7 +83,7 @@ struct InliningArgs {
     /// Inline functions of at most N instructions everywhere
     #[arg(long, value_name = "N", value_parser = limit, allow_negative_numbers = true)]
     always_inline_max_function_size: Option<u32>,
-    /// At -O3, inline functions of at most N instructions that make no calls
+    /// Inline functions of at most N instructions where that pays
     #[arg(long, value_name = "N", value_parser = limit, allow_negative_numbers = true)]
     flexible_inline_max_function_size: Option<u32>,
     /// Inline functions of at most N instructions that are called in one place
@@ -118,6 +118,9 @@ struct StripArgs {
     /// Drop the `target_features` section
     #[arg(long)]
     strip_target_features: bool,
+    /// Drop `binaryen.inline` and Binaryen's other annotations
+    #[arg(long)]
+    strip_toolchain_annotations: bool,
 }
 
 /// wasm-opt writes "no limit" as -1.
@@ -182,7 +185,8 @@ impl Args {
             .names(names)
             .strip_debug(self.strip.strip_debug || self.strip.strip_dwarf)
             .strip_producers(self.strip.strip_producers)
-            .strip_target_features(self.strip.strip_target_features);
+            .strip_target_features(self.strip.strip_target_features)
+            .strip_toolchain_annotations(self.strip.strip_toolchain_annotations);
         self.strategy.into_iter().fold(options, Options::force_strategy)
     }
 }

@@ -1,0 +1,160 @@
+//! Which of the functions that may be inlined are worth it.
+
+use super::rules::Rules;
+use super::template::{Template, local_count};
+use crate::analyse::{CallGraph, Control, Runtime, Selection};
+use crate::module::{Callee, FuncId, Module, PerFunction};
+use crate::optimise::hints::{Hint, hinted_calls};
+use crate::optimise::{reach, unused};
+use crate::{InlineLimits, OptLevel, Options};
+
+const DEFAULT_ALWAYS: u32 = 2;
+const DEFAULT_CALLER_BYTES: u32 = 400 << 10;
+/// Hints and limits may double the code, or add this much to a small module. Nested ones could grow it exponentially.
+const LEAST_BUDGET: i64 = 1 << 20;
+
+/// What a function takes beside its instructions: its size, its type, its count of locals and its `end`.
+const FUNCTION_BYTES: i64 = 4;
+/// The least that instrumenting a function adds, and what a site adds for each argument that it must keep.
+const INSTRUMENTATION_BYTES: i64 = 16;
+const KEPT_ARGUMENT_BYTES: i64 = 6;
+
+/// How one function is used.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    /// The calls at which it may be inlined.
+    calls: u32,
+    /// Those of them whose own hint asks for it.
+    hinted_calls: u32,
+    /// Whether something else keeps it in the module.
+    stays: bool,
+    /// The most locals that one of its callers has.
+    caller_locals: usize,
+}
+
+pub struct Policy {
+    level: OptLevel,
+    limits: InlineLimits,
+    usage: PerFunction<Usage>,
+    always: PerFunction<bool>,
+    /// The functions that reach a blocking import or the top of the runtime by direct calls.
+    blocks: PerFunction<bool>,
+    /// How many bytes inlining may still add.
+    budget: i64,
+}
+
+impl Policy {
+    pub fn new(
+        module: &Module,
+        graph: &CallGraph,
+        rules: &Rules,
+        selection: Option<&Selection>,
+        options: &Options,
+    ) -> Self {
+        let blocks = |id| {
+            selection.is_some_and(|selection| selection.blocking.contains(&id))
+                || Control::of(module, id).and_then(Control::runtime) == Some(Runtime::Top)
+        };
+        Self {
+            level: options.level,
+            limits: options.optimise.limits,
+            usage: usage(module, rules),
+            always: module.functions.ids().map(|id| rules.hint(id) == Hint::Always).collect(),
+            blocks: reach::reaching(module, graph, blocks),
+            budget: module.bodies().map(|(_, body)| body.bytes().len() as i64).sum::<i64>().max(LEAST_BUDGET),
+        }
+    }
+
+    pub fn caller_bytes(&self) -> usize {
+        self.limits.caller_bytes.unwrap_or(DEFAULT_CALLER_BYTES) as usize
+    }
+
+    /// The size above which a function is not worth a closer look.
+    pub fn max_size(&self, id: FuncId) -> u32 {
+        match self.usage[id] {
+            Usage { calls: 0, .. } => 0,
+            Usage { hinted_calls: 0, .. } if !self.always[id] => self.size_limit(id),
+            _ => u32::MAX,
+        }
+    }
+
+    fn size_limit(&self, id: FuncId) -> u32 {
+        let (flexible, one_caller) = if self.level == OptLevel::O1 { (8, 8) } else { (20, 40) };
+        let limit = if self.has_one_caller(id) {
+            self.limits.one_caller.unwrap_or(one_caller)
+        } else {
+            self.limits.flexible.unwrap_or(flexible)
+        };
+        limit.max(self.limits.always.unwrap_or(DEFAULT_ALWAYS))
+    }
+
+    fn has_one_caller(&self, id: FuncId) -> bool {
+        matches!(self.usage[id], Usage { calls: 1, stays: false, .. })
+    }
+
+    /// Whether to inline a function everywhere, only at its hinted calls, or (`None`) nowhere.
+    pub fn choose(&mut self, id: FuncId, template: &Template) -> Option<bool> {
+        let usage = self.usage[id];
+        let per_call = self.growth_per_call(id, template);
+        let growth = per_call * i64::from(usage.calls) - if usage.stays { 0 } else { self.saving(id, template) };
+        let everywhere = self.is_wanted(id, template, growth);
+        let growth = if everywhere { growth } else { per_call * i64::from(usage.hinted_calls) };
+        if (!everywhere && usage.hinted_calls == 0) || growth > self.budget {
+            return None;
+        }
+        self.budget -= growth.max(0);
+        Some(everywhere)
+    }
+
+    fn is_wanted(&self, id: FuncId, template: &Template, growth: i64) -> bool {
+        if self.always[id] || self.limits.always.is_some_and(|limit| template.shape.size <= limit) {
+            return true;
+        }
+        if template.shape.size > self.size_limit(id) || (template.shape.has_loop && !self.limits.loops) {
+            return false;
+        }
+        let was_asked_for = self.has_one_caller(id) && self.limits.one_caller.is_some();
+        let is_quicker = self.level == OptLevel::O3 && template.shape.calls == 0;
+        // More sites would make a caller's frame larger, and its loops slower.
+        let adds_sites = self.blocks[id] && template.shape.calls > 1;
+        was_asked_for || is_quicker || (growth <= 0 && !adds_sites)
+    }
+
+    fn growth_per_call(&self, id: FuncId, template: &Template) -> i64 {
+        let usage = self.usage[id];
+        let has_long_indices = usage.caller_locals + template.locals.len() * usage.calls as usize > 128;
+        let call_bytes = 2 + i64::from((id.0 | 1).ilog2() / 7);
+        let kept_arguments = if self.blocks[id] { template.shape.arguments as i64 * KEPT_ARGUMENT_BYTES } else { 0 };
+        template.inlined_bytes(has_long_indices) as i64 + kept_arguments - call_bytes
+    }
+
+    /// What removing the function saves.
+    fn saving(&self, id: FuncId, template: &Template) -> i64 {
+        let instrumentation = INSTRUMENTATION_BYTES + template.shape.arguments as i64 * KEPT_ARGUMENT_BYTES;
+        FUNCTION_BYTES + template.shape.bytes as i64 + if self.blocks[id] { instrumentation } else { 0 }
+    }
+}
+
+fn usage(module: &Module, rules: &Rules) -> PerFunction<Usage> {
+    let mut usage = module.functions.map(|_| Usage::default());
+    unused::roots(module).for_each(|id| usage[id].stays = true);
+    for (caller, body) in module.bodies() {
+        let locals = module.signature(caller).params().len() + local_count(body);
+        body.uses().references.iter().for_each(|&id| usage[id].stays = true);
+        for &(call, count) in &body.uses().calls {
+            let Callee::Direct(callee) = call.callee else { continue };
+            let usage = &mut usage[callee];
+            if call.tail || !rules.may_move_into(callee, caller) {
+                usage.stays = true;
+            } else {
+                usage.calls += count;
+                usage.caller_locals = usage.caller_locals.max(locals);
+            }
+        }
+        for (callee, hint) in hinted_calls(body) {
+            usage[callee].hinted_calls += u32::from(hint == Hint::Always);
+            usage[callee].stays |= hint == Hint::Never;
+        }
+    }
+    usage
+}

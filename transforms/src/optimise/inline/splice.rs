@@ -1,0 +1,54 @@
+//! Replaces calls in one body with copies of their targets.
+
+use wasmparser::Operator;
+
+use super::template::Template;
+use crate::module::{Body, BodyBuilder, FuncId};
+
+/// Well below the engines' 50,000, since instrumentation adds locals too.
+const MAX_LOCALS: usize = 10_000;
+
+/// `template_at` gets the target and the offset of each call. Returns `None` if nothing was inlined.
+pub fn splice<'a: 't, 't>(
+    body: &Body<'a>,
+    params: usize,
+    max_bytes: usize,
+    template_at: impl Fn(FuncId, u32) -> Option<&'t Template<'a>>,
+) -> Option<Body<'a>> {
+    let mut builder = BodyBuilder::with_capacity(body.bytes().len());
+    let mut locals = body.locals();
+    let code = body.code_range();
+    let mut copied = code.start;
+    // For each open construct, whether it is a loop or inside one.
+    let mut repeats = Vec::new();
+    for (operator, range) in body.instructions() {
+        let in_loop = repeats.last() == Some(&true);
+        match operator {
+            Operator::Loop { .. } => repeats.push(true),
+            Operator::Block { .. } | Operator::If { .. } | Operator::Try { .. } | Operator::TryTable { .. } => {
+                repeats.push(in_loop);
+            }
+            Operator::End | Operator::Delegate { .. } => _ = repeats.pop(),
+            Operator::Call { function_index } => {
+                let bytes_so_far = (builder.offset() + code.end - copied) as usize;
+                let base = params + locals.len();
+                let fits = |template: &&Template| {
+                    bytes_so_far + template.inlined_bytes(true) <= max_bytes
+                        && base + template.locals.len() <= MAX_LOCALS
+                };
+                let Some(template) = template_at(FuncId(function_index), range.start).filter(fits) else { continue };
+                builder.copy(body, copied..range.start);
+                builder.locate(body, range.start);
+                template.emit(&mut builder, base as u32, in_loop);
+                locals.extend(&template.locals);
+                copied = range.end;
+            }
+            _ => {}
+        }
+    }
+    if copied == code.start {
+        return None;
+    }
+    builder.copy(body, copied..code.end);
+    Some(builder.finish(&locals))
+}
