@@ -10,3 +10,6 @@ impl SchedulerError {
         match *self {}
     }
 }
+
+/// The text of `fermata.h`, which gives C and C++ programs tasks, channels and inlining hints.
+pub const C_HEADER: &str = wasm_fermata_runtime::HEADER;
