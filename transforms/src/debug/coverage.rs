@@ -150,7 +150,8 @@ fn set_reach(legs: &mut [Leg]) -> u32 {
     root.reach
 }
 
-fn merged(mut ranges: Ranges) -> Ranges {
+/// Sorts ranges, and joins those that touch.
+pub fn merged(mut ranges: Ranges) -> Ranges {
     ranges.retain(|range| range.start < range.end);
     ranges.sort_unstable_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {

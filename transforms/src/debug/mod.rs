@@ -9,11 +9,15 @@ mod dwarf;
 mod offsets;
 mod source_map;
 
+use std::ops::Range;
+
 use wasm_encoder::Encode;
 
+use crate::analyse::FunctionSet;
 use crate::module::{Custom, Module, Place};
 use crate::write::CodeLayout;
 use crate::{DebugError, Options, Warning};
+use coverage::Ranges;
 use offsets::OffsetMap;
 
 const SOURCE_MAP_URL: &str = "sourceMappingURL";
@@ -34,6 +38,21 @@ fn describes_code(section: &str) -> bool {
 pub fn needs_origins(module: &Module, options: &Options) -> bool {
     let keeps_sections = !options.debug.strip && module.customs.iter().any(|custom| describes_code(&custom.name));
     keeps_sections || options.debug.source_map.is_some()
+}
+
+/// The functions whose source lines the output will show. Merging two of them would give one the other's lines.
+pub fn described_functions(module: &Module, options: &Options) -> FunctionSet {
+    let ranges = match &options.debug {
+        Settings { source_map: Some(_), .. } => Ranges::from_elem(module.input_code.clone(), 1),
+        Settings { strip: true, .. } => Ranges::new(),
+        // DWARF that cannot be read is dropped once code has moved.
+        _ => dwarf::described_code(&module.customs, &module.input_code).unwrap_or_default(),
+    };
+    let ranges = coverage::merged(ranges);
+    let is_described = |body: &Range<u32>| {
+        ranges.get(ranges.partition_point(|range| range.end <= body.start)).is_some_and(|range| range.start < body.end)
+    };
+    module.functions.ids().filter(|&id| module.functions[id].input_range.as_ref().is_some_and(is_described)).collect()
 }
 
 /// Moves debug sections behind the code, since they cannot be written until it has been placed.

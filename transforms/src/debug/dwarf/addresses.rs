@@ -3,31 +3,57 @@
 use std::ops::Range;
 
 use gimli::write::{self, Address, AttributeValue, RangeList, UnitEntryId};
+use gimli::{DebuggingInformationEntry, UnitRef};
 
+use super::Reader;
 use crate::debug::coverage::{Coverage, Ranges};
 use crate::debug::offsets::OffsetMap;
 
+/// The contents of the input's code section.
+pub struct InputCode(pub Range<u32>);
+
+impl InputCode {
+    /// `None` for the marks that linkers leave in place of discarded code: 0, and -1 or -2.
+    pub fn offset(&self, address: u64) -> Option<u32> {
+        (1..self.0.len() as u64).contains(&address).then(|| self.clamped(address))
+    }
+
+    pub fn clamped(&self, address: u64) -> u32 {
+        self.0.start + address.min(self.0.len() as u64) as u32
+    }
+
+    pub fn range(&self, range: gimli::Range) -> Option<Range<u32>> {
+        Some(self.offset(range.begin)?..self.clamped(range.end)).filter(|range| range.start < range.end)
+    }
+
+    /// The parts of the input file that an entry covers.
+    pub fn ranges<'a>(
+        &self,
+        entry: &DebuggingInformationEntry<Reader<'a>>,
+        unit: UnitRef<Reader<'a>>,
+    ) -> gimli::Result<Ranges> {
+        let mut ranges = Ranges::new();
+        let mut listed = match unit.die_ranges(entry) {
+            // A length was added to the mark of discarded code in a 64-bit module.
+            Err(gimli::Error::AddressOverflow) => return Ok(ranges),
+            listed => listed?,
+        };
+        while let Some(range) = listed.next()? {
+            ranges.extend(self.range(range));
+        }
+        Ok(ranges)
+    }
+}
+
 pub struct Addresses<'m> {
+    pub input: InputCode,
     pub map: &'m OffsetMap,
     pub coverage: Coverage,
 }
 
 impl<'m> Addresses<'m> {
     pub fn new(map: &'m OffsetMap) -> Self {
-        Self { map, coverage: Coverage::new(map) }
-    }
-
-    /// `None` for the marks that linkers leave in place of discarded code: 0, and -1 or -2.
-    pub fn input(&self, address: u64) -> Option<u32> {
-        (1..self.map.input_code.len() as u64).contains(&address).then(|| self.clamped_input(address))
-    }
-
-    pub fn clamped_input(&self, address: u64) -> u32 {
-        self.map.input_code.start + address.min(self.map.input_code.len() as u64) as u32
-    }
-
-    pub fn input_range(&self, range: gimli::Range) -> Option<Range<u32>> {
-        Some(self.input(range.begin)?..self.clamped_input(range.end)).filter(|range| range.start < range.end)
+        Self { input: InputCode(map.input_code.clone()), map, coverage: Coverage::new(map) }
     }
 
     pub fn output(&self, offset: u32) -> Address {
@@ -36,7 +62,7 @@ impl<'m> Addresses<'m> {
 
     /// Where the instruction at `address` went, unless its function is gone.
     pub fn position(&self, address: u64) -> Option<Address> {
-        let input = self.input(address)?;
+        let input = self.input.offset(address)?;
         let output = self.coverage.position(input);
         let body = self.map.bodies.get(self.map.bodies.partition_point(|body| body.output.end <= output))?;
         self.map.sources[body.home()?].contains(&input).then(|| self.output(output))

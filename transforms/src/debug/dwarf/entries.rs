@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use gimli::write::{Address, AttributeValue, ConvertUnitEntry, Location, LocationList, UnitEntryId};
-use gimli::{Attribute, AttributeValue as Value, DebuggingInformationEntry, UnitRef};
+use gimli::{Attribute, AttributeValue as Value};
 
 use super::addresses::Addresses;
 use super::{Conversion, MAX_DEPTH, Reader, Unusable, expressions};
-use crate::debug::coverage::Ranges;
 
 /// The innermost entry around each inlined call of a unit, by the call's index in the coverage.
 pub type Scopes = BTreeMap<usize, UnitEntryId>;
@@ -43,7 +42,7 @@ impl<'r, 'u, 'a> UnitRewriter<'r, 'u, 'a> {
         self.dead_function.take_if(|depth| entry.depth <= *depth);
         let has_ranges = entry.has_attr(gimli::DW_AT_high_pc) || entry.has_attr(gimli::DW_AT_ranges);
         if has_ranges && (is_function || self.dead_function.is_none()) {
-            let inputs = input_ranges(entry, entry.read_unit, self.addresses)?;
+            let inputs = self.addresses.input.ranges(entry, entry.read_unit)?;
             let outputs = self.addresses.coverage.ranges(&inputs);
             self.addresses.set_ranges(self.unit.unit, id, &outputs);
             if is_function {
@@ -95,7 +94,7 @@ impl<'r, 'u, 'a> UnitRewriter<'r, 'u, 'a> {
         let mut locations = Vec::new();
         let Some(mut entries) = self.unit.read_unit.attr_locations(list)? else { return Ok(locations) };
         while let Some(entry) = entries.next()? {
-            let Some(input) = self.addresses.input_range(entry.range) else { continue };
+            let Some(input) = self.addresses.input.range(entry.range) else { continue };
             let Some(data) = expressions::rewrite(self.unit, entry.data, self.globals)? else { continue };
             locations.extend(self.addresses.coverage.ranges(&[input]).into_iter().map(|range| Location::StartEnd {
                 begin: self.addresses.output(range.start),
@@ -105,22 +104,4 @@ impl<'r, 'u, 'a> UnitRewriter<'r, 'u, 'a> {
         }
         Ok(locations)
     }
-}
-
-/// The parts of the input file that an entry covers.
-pub fn input_ranges<'a>(
-    entry: &DebuggingInformationEntry<Reader<'a>>,
-    unit: UnitRef<Reader<'a>>,
-    addresses: &Addresses,
-) -> Result<Ranges, Unusable> {
-    let mut ranges = Ranges::new();
-    let mut listed = match unit.die_ranges(entry) {
-        // A length was added to the mark of discarded code in a 64-bit module.
-        Err(gimli::Error::AddressOverflow) => return Ok(ranges),
-        listed => listed?,
-    };
-    while let Some(range) = listed.next()? {
-        ranges.extend(addresses.input_range(range));
-    }
-    Ok(ranges)
 }

@@ -5,7 +5,7 @@ use gimli::{DebugInfoOffset, DebuggingInformationEntry, Unit};
 use rustc_hash::FxHashMap;
 
 use super::addresses::Addresses;
-use super::entries::{Scopes, input_ranges};
+use super::entries::Scopes;
 use super::lines::{LineWriter, column};
 use super::{Conversion, Dwarf, Reader, Unusable};
 
@@ -23,7 +23,7 @@ impl Callees {
             let mut entries = unit.entries_raw(None)?;
             while !entries.is_empty() {
                 if entries.read_entry(&mut entry)? && entry.tag == gimli::DW_TAG_subprogram {
-                    let ranges = input_ranges(&entry, unit.unit_ref(dwarf), addresses)?;
+                    let ranges = addresses.input.ranges(&entry, unit.unit_ref(dwarf))?;
                     let source = ranges.first().and_then(|range| addresses.map.source_at(range.end - 1));
                     found.extend(source.zip(entry.offset.to_debug_info_offset(&unit.header)));
                 }

@@ -62,10 +62,10 @@ fn live_sequences(unit: &Unit<Reader>, addresses: &Addresses) -> Result<Vec<Vec<
     let mut rows = program.rows();
     let mut sequence = Vec::new();
     while let Some((_, row)) = rows.next_row()? {
-        sequence.push((addresses.clamped_input(row.address()), *row));
+        sequence.push((addresses.input.clamped(row.address()), *row));
         if row.end_sequence() {
             let sequence = std::mem::take(&mut sequence);
-            sequences.extend(addresses.input(sequence[0].1.address()).map(|_| sequence));
+            sequences.extend(addresses.input.offset(sequence[0].1.address()).map(|_| sequence));
         }
     }
     sequences.sort_by_key(|sequence| sequence[0].0);

@@ -6,12 +6,15 @@ mod expressions;
 mod inlined;
 mod lines;
 
+use std::ops::Range;
+
 use gimli::write::{self, EndianVec, Sections};
 use gimli::{EndianSlice, LittleEndian, SectionId, UnitType};
 
+use super::coverage::Ranges;
 use super::offsets::OffsetMap;
 use crate::module::Custom;
-use addresses::Addresses;
+use addresses::{Addresses, InputCode};
 use entries::UnitRewriter;
 use inlined::Callees;
 use lines::{LineTables, LineWriter};
@@ -53,6 +56,16 @@ pub fn survives(name: &str) -> bool {
     let strings = matches!(name, "str" | "str_offsets" | "line_str");
     let code = matches!(name, "line" | "addr" | "ranges" | "rnglists" | "loc" | "loclists");
     only_an_index || strings || code || matches!(name, "info" | "abbrev")
+}
+
+/// The parts of the input file that any unit covers.
+pub fn described_code(sections: &[Custom], input_code: &Range<u32>) -> Result<Ranges, Unusable> {
+    let (dwarf, code) = (load(sections)?, InputCode(input_code.clone()));
+    let mut ranges = Ranges::new();
+    for unit in read_units(&dwarf)? {
+        ranges.extend(code.ranges(&unit.entry(unit.header.root_offset())?, unit.unit_ref(&dwarf))?);
+    }
+    Ok(ranges)
 }
 
 /// Returns the names and contents of the sections that replace `sections`.
