@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use wasmtime::{Config, Engine, Module};
+use wasmtime::{Config, Engine, Module, OptLevel};
 
 /// The settings of [`engine`], for a test that needs to vary them.
 pub fn config() -> Config {
@@ -24,4 +24,17 @@ pub fn engine() -> &'static Engine {
 pub fn compile(module: impl AsRef<[u8]>) -> Module {
     let binary = wat::parse_bytes(module.as_ref()).unwrap_or_else(|error| panic!("{error}"));
     Module::new(engine(), binary).unwrap_or_else(|error| panic!("wasmtime refuses the module: {error:?}"))
+}
+
+/// An engine for tests that compile thousands of modules, each on one thread, and run them briefly.
+pub fn quick_engine() -> &'static Engine {
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+        let mut config = config();
+        config.cranelift_opt_level(OptLevel::None).parallel_compilation(false).memory_init_cow(false);
+        config.native_unwind_info(false).generate_address_map(false).wasm_backtrace_max_frames(None);
+        // Otherwise the NaN that an operation makes may depend on the engine's choice of registers.
+        config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+        Engine::new(&config).expect("valid settings")
+    });
+    &ENGINE
 }

@@ -6,13 +6,17 @@
 
 mod clang;
 mod command;
+mod configuration;
 mod engine;
+pub mod inject;
+pub mod pause;
 pub mod tools;
 mod wasi;
 
 pub use clang::Clang;
 pub use command::{Outcome, run, run_with_input};
-pub use engine::{compile, config, engine};
+pub use configuration::Configuration;
+pub use engine::{compile, config, engine, quick_engine};
 pub use tempfile::{TempDir, tempdir};
 pub use wasi::{Run, Suspend, Wasi};
 pub use {anyhow, wasmtime};

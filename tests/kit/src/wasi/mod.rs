@@ -1,10 +1,11 @@
 //! Runs WASI commands, as they are or suspending at their imports.
 
+mod clock;
 mod node;
 mod suspend;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use wasmtime::{Linker, Module, Store};
@@ -14,6 +15,7 @@ use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
 use crate::Outcome;
 use crate::command::ABORTED;
+use clock::Times;
 use suspend::Suspender;
 
 const OUTPUT_LIMIT: usize = 1 << 28;
@@ -58,6 +60,8 @@ pub struct Run {
     pub outcome: Outcome,
     /// The wall time in `_start`, less the host's own work for each suspension.
     pub time: Duration,
+    /// The same in CPU time of the guest's thread. Node has no such clock, and gives the wall time.
+    pub cpu_time: Duration,
     /// How often it was suspended and resumed.
     pub suspensions: u64,
     /// The bytes of the largest capture, without the header.
@@ -131,13 +135,13 @@ impl Wasi {
         };
         let start = instance.get_typed_func::<(), ()>(&mut store, "_start")?;
 
-        let began = Instant::now();
+        let began = Times::now();
         let ended = match suspend {
             Some(_) => suspend::drive(&mut store, &start),
             None => start.call(&mut store, ()),
         };
         let suspender = &store.data().suspender;
-        let time = began.elapsed() - suspender.host_time;
+        let Times { wall: time, cpu: cpu_time } = began.elapsed() - suspender.host_time;
 
         let mut outcome = Outcome::new(&stdout.contents(), &stderr.contents(), 0);
         if let Err(error) = ended {
@@ -150,7 +154,7 @@ impl Wasi {
                 return Err(error.into());
             }
         }
-        Ok(Run { outcome, time, suspensions: suspender.suspensions, peak_buffer: suspender.peak_buffer })
+        Ok(Run { outcome, time, cpu_time, suspensions: suspender.suspensions, peak_buffer: suspender.peak_buffer })
     }
 
     fn context(&self) -> Result<WasiCtxBuilder> {

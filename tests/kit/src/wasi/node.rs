@@ -27,5 +27,6 @@ pub(super) fn run(wasi: &Wasi, wasm: &[u8], suspend: Suspend) -> Result<Run> {
     let figures = fs::read_to_string(figures).with_context(|| format!("Node failed: {}", outcome.stderr))?;
     let figures: Vec<u64> = figures.split(' ').map(str::parse).collect::<Result<_, _>>()?;
     let [nanoseconds, suspensions, peak_buffer] = figures.try_into().ok().context("node.mjs writes three figures")?;
-    Ok(Run { outcome, time: Duration::from_nanos(nanoseconds), suspensions, peak_buffer: peak_buffer as usize })
+    let time = Duration::from_nanos(nanoseconds);
+    Ok(Run { outcome, time, cpu_time: time, suspensions, peak_buffer: peak_buffer as usize })
 }

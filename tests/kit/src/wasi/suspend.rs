@@ -4,14 +4,13 @@
 //! back after the rewind. No guest code runs in between, and the memory does not grow behind its allocator.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use wasmtime::error::Context;
 use wasmtime::{
     AsContextMut, Caller, FuncType, Instance, Linker, Memory, Module, Result, Store, TypedFunc, Val, ensure,
 };
 
-use super::{BUFFER_SIZE, Host, Suspend};
+use super::{BUFFER_SIZE, Host, Suspend, Times};
 
 const WASI: &str = "wasi_snapshot_preview1";
 const HEADER_SIZE: usize = 8;
@@ -23,7 +22,7 @@ const REWINDING: i32 = 2;
 pub(super) struct Suspender {
     pub suspensions: u64,
     pub peak_buffer: usize,
-    pub host_time: Duration,
+    pub host_time: Times,
     guest: Option<Guest>,
     /// The name and arguments of the suspended call.
     pending: Option<(String, Vec<i64>)>,
@@ -113,7 +112,7 @@ pub(super) fn drive(store: &mut Store<Host>, start: &TypedFunc<(), ()>) -> Resul
     let guest = Guest::of(store.data())?;
     loop {
         start.call(&mut *store, ())?;
-        let began = Instant::now();
+        let began = Times::now();
         match guest.get_state.call(&mut *store, ())? {
             NORMAL => return Ok(()),
             state => ensure!(state == UNWINDING, "_start returned while still rewinding"),
@@ -131,7 +130,7 @@ pub(super) fn drive(store: &mut Store<Host>, start: &TypedFunc<(), ()>) -> Resul
 
 /// Stands in for a WASI function: it starts an unwind, and makes the real call once the rewind arrives.
 fn import(mut caller: Caller<Host>, name: &str, args: &[Val], results: &mut [Val]) -> Result<()> {
-    let began = Instant::now();
+    let began = Times::now();
     let guest = Guest::of(caller.data())?;
     let call = (name.to_owned(), args.iter().filter_map(|arg| arg.i64().or(arg.i32().map(i64::from))).collect());
     let state = guest.get_state.call(&mut caller, ())?;

@@ -1,0 +1,21 @@
+;; Two functions tail-call each other a million times, pausing now and then.
+;; Neither the native stack nor the suspension buffer may grow with the depth.
+;; expect: 70711881
+;; buffer: 64
+(module
+  (import "env" "pause" (func $pause (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (func $ping (param $n i32) (param $sum i32) (result i32)
+    (if (i32.eqz (i32.rem_u (local.get $n) (i32.const 200000)))
+      (then (local.set $sum (call $mix (local.get $sum) (call $pause (call $tick))))))
+    (if (i32.eqz (local.get $n)) (then (return (local.get $sum))))
+    (return_call $pong (local.get $sum) (i32.sub (local.get $n) (i32.const 1)) (i32.const 3)))
+  (func $pong (param $sum i32) (param $n i32) (param $step i32) (result i32)
+    (return_call $ping (local.get $n) (i32.add (local.get $sum) (local.get $step))))
+  (func (export "run") (result i32)
+    (call $mix (call $tick) (call $ping (i32.const 1000000) (i32.const 1))))
+  (func $tick (result i32)
+    (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))
+    (i32.load (i32.const 0)))
+  (func $mix (param i32 i32) (result i32)
+    (i32.add (i32.mul (local.get 0) (i32.const 31)) (local.get 1))))

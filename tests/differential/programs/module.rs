@@ -1,0 +1,114 @@
+//! Chooses a program's types, tags and functions, and writes all that surrounds the bodies.
+
+use fastrand::Rng;
+
+use super::body::Body;
+use super::types::{self, I32, Type, list};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// WebAssembly 3.0, for wasmtime.
+    Standard,
+    /// Legacy exceptions, and no typed references, for Node.
+    Legacy,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Signature {
+    pub params: Vec<Type>,
+    pub results: Vec<Type>,
+}
+
+/// What the bodies of one program may use. Function `n` is `$fn`, of type `$sn`, in slot `n` of `$functions`.
+pub struct Plan {
+    pub dialect: Dialect,
+    pub types: Vec<Type>,
+    /// The payload of each tag `$tn`. Without tags there are no exceptions.
+    pub tags: Vec<Vec<Type>>,
+    /// The last one is the import, which `$pause` also names.
+    pub functions: Vec<Signature>,
+    pub tail_calls: bool,
+    pub changes_table: bool,
+    /// The index type of the memory and of `$functions`.
+    pub address: &'static str,
+}
+
+impl Plan {
+    fn new(rng: &mut Rng, dialect: Dialect) -> Self {
+        let is_standard = dialect == Dialect::Standard;
+        let mut types = vec![I32];
+        for _ in 0..rng.usize(..4) {
+            let family = if is_standard && rng.u8(..3) == 0 { types::GC } else { types::COMMON };
+            types.extend(rng.choice(family));
+        }
+        let some_types =
+            |rng: &mut Rng, most| (0..rng.usize(..=most)).map(|_| types[rng.usize(..types.len())]).collect();
+        let tags = (0..rng.usize(usize::from(!is_standard)..3)).map(|_| some_types(rng, 2)).collect();
+
+        // Signatures repeat, since only functions with the same one can tail-call or replace each other.
+        let mut functions = vec![Signature { params: vec![I32], results: vec![I32] }];
+        for _ in 0..rng.usize(1..=4) {
+            let mut signature = functions[0].clone();
+            if rng.u8(..3) > 0 {
+                signature.params = some_types(rng, 3);
+            }
+            if rng.u8(..3) == 0 {
+                signature.results = some_types(rng, 2);
+            }
+            functions.insert(0, signature);
+        }
+        let address = if is_standard && rng.u8(..8) == 0 { "i64" } else { "i32" };
+        Self { dialect, types, tags, functions, tail_calls: rng.bool(), changes_table: rng.u8(..4) == 0, address }
+    }
+
+    pub fn import(&self) -> usize {
+        self.functions.len() - 1
+    }
+
+    pub fn name(&self, function: usize) -> String {
+        if function == self.import() { "$pause".to_owned() } else { format!("$f{function}") }
+    }
+}
+
+pub fn generate(seed: u64, dialect: Dialect) -> String {
+    let rng = &mut Rng::with_seed(seed);
+    let plan = Plan::new(rng, dialect);
+    let mut fields = declarations(&plan, rng);
+    fields.extend((0..plan.import()).map(|function| Body::function(&plan, rng, function)));
+    fields.push(Body::run(&plan, rng));
+    format!("(module\n{})", fields.join("\n"))
+}
+
+fn declarations(plan: &Plan, rng: &mut Rng) -> Vec<String> {
+    let address = plan.address;
+    let mut fields = Vec::new();
+    for (index, Signature { params, results }) in plan.functions.iter().enumerate() {
+        fields.push(format!("(type $s{index} (func {} {}))", list("param", params), list("result", results)));
+    }
+    fields.push(format!(r#"(import "env" "pause" (func $pause (type $s{})))"#, plan.import()));
+    fields.extend(plan.tags.iter().enumerate().map(|(tag, types)| format!("(tag $t{tag} {})", list("param", types))));
+
+    let names: Vec<_> = (0..plan.functions.len()).map(|function| plan.name(function)).collect();
+    let export = if rng.u8(..4) == 0 { r#"(export "table")"# } else { "" };
+    fields.push(format!("(table $functions {export} {address} funcref (elem {}))", names.join(" ")));
+    fields.push(format!(
+        r#"(table $maybe 2 funcref)
+        (elem (table $maybe) (i32.const 0) func $note)
+        (memory (export "memory") {address} 1)
+        (global $fuel (mut i32) (i32.const 60))
+        (func $note (param i32)
+          (i32.store ({address}.const 0)
+            (i32.add (i32.rotl (i32.mul (i32.load ({address}.const 0)) (i32.const 16777619)) (i32.const 13))
+                     (i32.add (local.get 0) (i32.const 1)))))
+        ;; Mostly true, until the fuel is gone. It guards whatever could otherwise go on for ever.
+        (func $again (result i32)
+          (global.set $fuel (i32.sub (global.get $fuel) (i32.const 1)))
+          (i32.and (i32.gt_s (global.get $fuel) (i32.const 0))
+                   (i32.ne (i32.and (global.get $fuel) (i32.const 3)) (i32.const 0))))"#
+    ));
+    if plan.types.iter().any(|ty| ty.name.contains("$box")) {
+        fields.push("(type $box (struct (field i32)))".to_owned());
+        fields.push("(func $box (param i32) (result (ref $box)) (struct.new $box (local.get 0)))".to_owned());
+    }
+    fields
+}

@@ -1,0 +1,90 @@
+//! Runs a *case*: a module that imports `env.pause`, exports `run` and `memory`, and leaves the upper half of the
+//! first page to the buffer.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hasher};
+
+use wasmtime::error::Context;
+use wasmtime::{Module, Result};
+
+use super::{Buffer, Host, Schedule};
+use crate::{run, tools};
+
+/// The buffer of a case.
+pub const CASE_BUFFER: Buffer = Buffer { memory: "memory", range: 32768..65536 };
+
+/// All that can be seen of one run of a case.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    /// What `run` returned, or why it did not.
+    pub result: Result<i32, String>,
+    /// The arguments of the pauses.
+    pub pauses: Vec<i32>,
+    /// A hash of the memory below the buffer.
+    pub memory: String,
+    /// How many pauses suspended.
+    pub suspensions: usize,
+    /// The bytes of the largest capture.
+    pub peak_buffer: usize,
+}
+
+impl Trace {
+    /// Runs a case on wasmtime.
+    pub fn on_wasmtime(module: &Module, schedule: Schedule) -> Result<Self> {
+        let mut host = Host::new(module.engine(), schedule, CASE_BUFFER);
+        let instance = host.instantiate(module)?;
+        let result = host.call(instance, "run", &[]);
+        let memory = instance.get_memory(&mut host.store, "memory").context("the case exports no memory")?;
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&memory.data(&host.store)[..CASE_BUFFER.range.start]);
+        let state = host.store.into_data();
+        Ok(Self {
+            result: result.map(|values| values[0].unwrap_i32()).map_err(|error| error.root_cause().to_string()),
+            pauses: state.pauses,
+            memory: hasher.finish().to_string(),
+            suspensions: state.suspensions,
+            peak_buffer: state.peak_buffer,
+        })
+    }
+
+    /// Runs binary cases in one Node process. Each suspends at every so many pauses, or never for 0.
+    pub fn on_node(jobs: &[(&[u8], usize)]) -> Vec<Self> {
+        let scratch = tempfile::tempdir().expect("a temporary directory");
+        let mut command = tools::node();
+        command.arg(tools::repository("tests/kit/src/pause/trace.mjs")).current_dir(&scratch);
+        for (index, (wasm, interval)) in jobs.iter().enumerate() {
+            fs::write(scratch.path().join(index.to_string()), wasm).expect("a writable temporary directory");
+            command.arg(interval.to_string());
+        }
+        let traces: Vec<_> = run(&mut command).success().stdout.lines().map(Self::parse).collect();
+        assert_eq!(traces.len(), jobs.len(), "trace.mjs prints a line for each job");
+        traces
+    }
+
+    fn parse(line: &str) -> Self {
+        let [pauses, memory, suspensions, peak_buffer, result] = line.splitn(5, '\t').collect::<Vec<_>>()[..] else {
+            panic!("trace.mjs printed {line:?}")
+        };
+        Self {
+            result: result.parse().map_err(|_| result.to_owned()),
+            pauses: pauses.split_whitespace().map(|pause| pause.parse().expect("a number")).collect(),
+            memory: memory.to_owned(),
+            suspensions: suspensions.parse().expect("a number"),
+            peak_buffer: peak_buffer.parse().expect("a number"),
+        }
+    }
+
+    /// The first thing in which this run differs from the original's.
+    pub fn difference(&self, original: &Self) -> Option<String> {
+        let same = self.pauses.iter().zip(&original.pauses).take_while(|(ours, theirs)| ours == theirs).count();
+        let (ours, theirs) = (self.pauses.get(same), original.pauses.get(same));
+        if self.result != original.result || ours != theirs {
+            Some(format!(
+                "the result is {:?} for the original's {:?}, and after {same} equal pauses comes {ours:?} for {theirs:?}",
+                self.result, original.result
+            ))
+        } else {
+            (self.memory != original.memory).then(|| "the memory differs".to_owned())
+        }
+    }
+}

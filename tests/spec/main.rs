@@ -1,0 +1,57 @@
+//! The WebAssembly specification's test suite, with pauses injected into every function of every valid module.
+//!
+//! The suite is not part of this repository: `FERMATA_SPEC` names a checkout of `WebAssembly/testsuite`.
+//! `FERMATA_SCRIPT` selects the scripts whose paths contain it.
+
+mod node;
+mod prepare;
+mod script;
+mod tally;
+mod values;
+mod wasmtime;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use fermata_testkit::{Configuration, tools};
+use rayon::prelude::*;
+
+use tally::Tally;
+
+#[test]
+#[ignore = "needs the specification's test suite: set FERMATA_SPEC, and pass --include-ignored"]
+fn the_suite_passes_under_suspension() {
+    let root = tools::repository(env::var_os("FERMATA_SPEC").expect("FERMATA_SPEC is not set"));
+    let mut scripts = scripts(&root);
+    scripts.retain(|path| path.to_string_lossy().contains(&env::var("FERMATA_SCRIPT").unwrap_or_default()));
+    assert!(!scripts.is_empty(), "there are no scripts to run in {}", root.display());
+
+    let mut failures = Vec::new();
+    for (position, configuration) in Configuration::main().iter().enumerate() {
+        let run = |path: &PathBuf| script::run(path, path.strip_prefix(&root).unwrap(), configuration);
+        let tally = scripts.par_iter().map(run).reduce(Tally::default, Tally::merge);
+        println!("{}: {} scripts, {tally}", configuration.name, scripts.len());
+        if position == 0 {
+            tally.print_skipped();
+        }
+        assert!(tally.suspensions > 0 || tally.assertions == 0, "nothing suspended");
+        failures.extend(tally.failures.iter().map(|failure| format!("{}: {failure}", configuration.name)));
+    }
+    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(60)].join("\n"));
+}
+
+fn scripts(root: &Path) -> Vec<PathBuf> {
+    let (mut directories, mut scripts) = (vec![root.to_owned()], Vec::new());
+    while let Some(directory) = directories.pop() {
+        for entry in fs::read_dir(&directory).unwrap_or_else(|error| panic!("{}: {error}", directory.display())) {
+            let path = entry.unwrap().path();
+            if path.is_dir() {
+                directories.push(path);
+            } else if path.extension().is_some_and(|extension| extension == "wast") {
+                scripts.push(path);
+            }
+        }
+    }
+    scripts.sort();
+    scripts
+}
