@@ -57,7 +57,7 @@ impl<'b> Comparison<'b> {
             times.push(self.bench.best_times(&Vec::from_iter(0..subjects.len()), |&variant| {
                 let run = same.check(&format!("{program} ({})", self.label(variant)), subjects[variant].run()?)?;
                 peaks[variant] = run.peak_buffer as f64;
-                Ok(run.time)
+                Ok(run.cpu_time)
             })?);
             buffers.push(peaks);
         }
