@@ -55,6 +55,7 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let binary = to_binary(input)?;
     let mut report = Report::default();
     let mut module = read::read(&binary, options, &mut report.warnings)?;
+    let input_functions = module.functions.len() as u32;
     report.functions = module.bodies().count();
 
     if options.skip_instrumentation {
@@ -70,7 +71,8 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     optimise::finish(&mut module, options, &mut report.warnings);
 
     let written = write::write(module, options, &mut report.warnings)?;
-    Ok(Output { wasm: written.wasm, source_map: written.source_map, report })
+    let input_indices = written.function_order.iter().map(|id| (id.0 < input_functions).then_some(id.0)).collect();
+    Ok(Output { wasm: written.wasm, source_map: written.source_map, input_indices, report })
 }
 
 /// Resolves the options against a module that is about to be instrumented.

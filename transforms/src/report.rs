@@ -10,6 +10,8 @@ pub struct Output {
     pub wasm: Vec<u8>,
     /// Its source map, if the options gave one for the input.
     pub source_map: Option<Vec<u8>>,
+    /// For each function of the output, its index in the input, unless it was added.
+    pub input_indices: Vec<Option<u32>>,
     /// What was done.
     pub report: Report,
 }

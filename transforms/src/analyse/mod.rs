@@ -130,7 +130,7 @@ impl Analysis {
 
     /// Whether the function gets unwind and rewind code.
     pub fn is_instrumented(&self, function: FuncId) -> bool {
-        self.instrumented[function]
+        self.instrumented.get(function.0 as usize) == Some(&true)
     }
 
     /// Whether an unwind may come out of the function although it saves nothing.
@@ -140,6 +140,10 @@ impl Analysis {
 
     /// Whether a call in a selected function can suspend.
     pub fn site(&self, caller: FuncId, callee: Callee) -> Option<Site> {
+        let was_adopted = caller.0 as usize >= self.reach.functions.len();
+        if was_adopted {
+            return Some(Site { repeats_arguments: true });
+        }
         // Whoever lists a function knows something that the analysis does not, so assume the worst there.
         let is_listed = || self.selection.lists(caller);
         if let Callee::Direct(callee) = callee {
@@ -156,15 +160,22 @@ impl Analysis {
         self.reach.groups[group].map(|_| Site { repeats_arguments: self.repeating_groups[group] })
     }
 
-    /// Takes in the function that was added last, which can suspend because of how it is used.
+    /// Takes in a function that was added to stand between a site and its target.
     ///
-    /// All of its indirect calls are sites, and so are its direct calls of anything that can suspend.
+    /// Every call in it is a site. Functions that were added before it, and not adopted, cannot suspend.
     pub fn adopt(&mut self, function: FuncId, instrumented: bool) {
-        assert_eq!(self.reasons.push(Some(if instrumented { Reason::Listed } else { Reason::Blocks })), function);
-        self.reach.functions.push(Some(Reason::Listed));
-        self.runtime.push(None);
-        self.instrumented.push(instrumented);
-        self.selection.added.insert(function);
+        while self.reasons.len() <= function.0 as usize {
+            self.reasons.push(None);
+            self.runtime.push(None);
+            self.instrumented.push(false);
+        }
+        self.reasons[function] = Some(Reason::Listed);
+        self.instrumented[function] = instrumented;
+    }
+
+    /// Whether the add-list or the only-list names the function.
+    pub fn is_listed(&self, function: FuncId) -> bool {
+        self.selection.lists(function)
     }
 
     /// The reason of a selected function, in the words of a report.

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::OptLevel;
+
 /// How a function lays out its frames and finds its way back to a site.
 ///
 /// The optimisation level chooses for each function; [`Options::force_strategy`](crate::Options::force_strategy) overrides it.
@@ -35,5 +37,72 @@ impl FromStr for Strategy {
         let names = || Self::ALL.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
         let named = Self::ALL.iter().find(|strategy| strategy.to_string() == name);
         named.copied().ok_or_else(|| format!("the strategies are {}", names()))
+    }
+}
+
+impl Strategy {
+    pub(super) fn for_level(level: OptLevel) -> Self {
+        match level {
+            OptLevel::Oz => Self::Shared,
+            OptLevel::O0 | OptLevel::O1 | OptLevel::O2 | OptLevel::Os => Self::Scoped,
+            OptLevel::O3 => Self::Exact,
+        }
+    }
+
+    pub(super) fn policy(self) -> Policy {
+        let mut policy = match self {
+            Self::Shared => Policy::SHARED,
+            Self::Scoped => {
+                Policy { restores_in_scopes: true, dead_local: 8, dead_local_in_loop: 400, ..Policy::SHARED }
+            }
+            Self::Exact => Policy {
+                restores_in_scopes: true,
+                dead_local: 4000,
+                dead_local_in_loop: 4000,
+                inline: true,
+                ..Policy::SHARED
+            },
+        };
+        // TUNING
+        if let Some(v) = knob("DL") {
+            policy.dead_local = v;
+        }
+        if let Some(v) = knob("DLL") {
+            policy.dead_local_in_loop = v;
+        }
+        if let Some(v) = knob("INL") {
+            policy.inline = v != 0;
+        }
+        policy
+    }
+}
+
+pub(super) fn knob(name: &str) -> Option<u64> {
+    std::env::var(name).ok()?.parse().ok()
+}
+
+/// The choices that a strategy consists of.
+#[derive(Clone, Copy)]
+pub(super) struct Policy {
+    /// Whether a local that is dead at the start of a scope is restored inside that scope.
+    pub restores_in_scopes: bool,
+    /// What it is worth not to save one dead local at one site, in sixteenths of a byte of code.
+    pub dead_local: u64,
+    pub dead_local_in_loop: u64,
+    /// Whether sharing may make a frame only a little larger than the function's largest exact one.
+    pub bounds_frames: bool,
+    /// Whether to save and restore without helper calls.
+    pub inline: bool,
+}
+
+impl Policy {
+    pub const SHARED: Self =
+        Self { restores_in_scopes: false, dead_local: 0, dead_local_in_loop: 0, bounds_frames: true, inline: false };
+    /// The last resort for a function in which anything else would take quadratic space.
+    pub const SINGLE_LAYOUT: Self = Self { bounds_frames: false, ..Self::SHARED };
+
+    /// Whether this many locals may share a segment, if no one site needs more than `largest`.
+    pub fn allows(&self, locals: usize, largest: usize) -> bool {
+        !self.bounds_frames || locals <= largest + largest / 2 + 3
     }
 }

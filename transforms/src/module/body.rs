@@ -157,6 +157,10 @@ impl<'a> BodyBuilder<'a> {
         item.encode(&mut self.code);
     }
 
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.code.extend_from_slice(bytes);
+    }
+
     /// Copies whole instructions.
     #[inline]
     pub fn copy(&mut self, source: &Body<'a>, range: Range<u32>) {

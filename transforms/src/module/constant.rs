@@ -1,7 +1,7 @@
 //! Constant expressions: initialisers, offsets and the items of element segments.
 
 use smallvec::SmallVec;
-use wasm_encoder::{Encode, InstructionSink, ValType};
+use wasm_encoder::{Encode, Instruction, InstructionSink, ValType};
 use wasmparser::{BinaryReader, Operator};
 
 use super::types::push_default;
@@ -33,6 +33,18 @@ impl Constant {
             Operator::RefFunc { function_index } => Some(FuncId(function_index)),
             _ => None,
         })
+    }
+
+    pub fn map_functions(&mut self, replace: impl Fn(FuncId) -> FuncId) {
+        let mut bytes = Vec::new();
+        for operator in self.operators() {
+            match operator {
+                Operator::RefFunc { function_index } => Instruction::RefFunc(replace(FuncId(function_index)).0),
+                operator => operator.try_into().expect(VALIDATED),
+            }
+            .encode(&mut bytes);
+        }
+        self.0 = bytes.into();
     }
 
     /// Whether the value may be a reference that the expression does not name itself.

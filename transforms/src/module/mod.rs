@@ -240,18 +240,39 @@ impl<'a> Module<'a> {
 
     /// What messages call a function: its name, or else how it is imported or exported.
     pub fn display_name(&self, id: FuncId) -> String {
+        let is_this = |export: &&Export| export.kind == ExportKind::Func && export.index == id.0;
+        self.name_or(id, self.exports.iter().find(is_this)).into_owned()
+    }
+
+    /// The display name of every function, in linear time.
+    pub fn display_names(&self) -> PerFunction<Cow<'_, str>> {
+        let mut exports = self.functions.map(|_| None);
+        for export in self.exports.iter().rev().filter(|export| export.kind == ExportKind::Func) {
+            exports[FuncId(export.index)] = Some(export);
+        }
+        exports.entries().map(|(id, &export)| self.name_or(id, export)).collect()
+    }
+
+    fn name_or<'m>(&'m self, id: FuncId, export: Option<&'m Export>) -> Cow<'m, str> {
         let function = &self.functions[id];
-        if let Some(import) = function.import() {
-            return format!("{}.{}", import.module, import.name);
+        match (function.import(), function.name.as_deref().or(export.map(|export| &*export.name))) {
+            (Some(import), _) => format!("{}.{}", import.module, import.name).into(),
+            (None, Some(name)) => name.into(),
+            (None, None) => format!("function[{}]", id.0).into(),
         }
-        let exported = || {
-            let is_this = |export: &&Export| export.kind == ExportKind::Func && export.index == id.0;
-            self.exports.iter().find(is_this).map(|export| &export.name)
-        };
-        match function.name.as_ref().or_else(exported) {
-            Some(name) => name.to_string(),
-            None => format!("function[{}]", id.0),
-        }
+    }
+
+    /// The initialisers of globals and tables, and the items of element segments that are expressions.
+    pub fn constants_mut(&mut self) -> impl Iterator<Item = &mut Constant> {
+        let globals = self.globals.iter_mut().filter_map(|global| match &mut global.source {
+            GlobalSource::Init(init) => Some(init),
+            GlobalSource::Import(_) => None,
+        });
+        let items = self.elements.iter_mut().flat_map(|element| match &mut element.items {
+            ElementItems::Expressions(_, items) => &mut items[..],
+            ElementItems::Functions(_) => &mut [],
+        });
+        globals.chain(self.tables.iter_mut().filter_map(|table| table.init.as_mut())).chain(items)
     }
 
     pub fn export(&self, name: &str) -> Option<&Export<'a>> {

@@ -16,7 +16,7 @@ use wasm_encoder::{
     TableSection, TagKind, TagSection, TagType,
 };
 
-use crate::module::{ElementItems, ElementMode, GlobalSource, Import, Module, Place, Tag, VALIDATED};
+use crate::module::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, Tag, VALIDATED};
 use crate::{Error, Options, Warning, debug};
 
 pub use code::{CodeLayout, PlacedBody};
@@ -25,6 +25,7 @@ use indices::Indices;
 pub struct Written {
     pub wasm: Vec<u8>,
     pub source_map: Option<Vec<u8>>,
+    pub function_order: Vec<FuncId>,
 }
 
 pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Written, Error> {
@@ -48,7 +49,7 @@ pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>)
     names::append(&module, &indices, &mut binary);
     customs(&module, Place::Names, &mut binary);
     metadata::append_attributes(&module, &indices, &mut binary);
-    Ok(Written { wasm: binary, source_map })
+    Ok(Written { wasm: binary, source_map, function_order: indices.function_order })
 }
 
 fn customs(module: &Module, place: Place, binary: &mut Vec<u8>) {
@@ -142,7 +143,7 @@ fn exports(module: &Module, indices: &Indices) -> Vec<u8> {
     let mut section = ExportSection::new();
     for export in &module.exports {
         let index = match export.kind {
-            ExportKind::Func => indices.function(crate::module::FuncId(export.index)),
+            ExportKind::Func => indices.function(FuncId(export.index)),
             ExportKind::Global => indices.global(export.index),
             _ => export.index,
         };

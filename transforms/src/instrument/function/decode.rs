@@ -1,0 +1,322 @@
+//! Turns a body into operations, with the effect of each on the operand stack.
+//!
+//! A validator runs alongside and supplies the types. Unreachable code is left out, since its
+//! operands have no types to save.
+
+use wasm_encoder::BlockType;
+use wasmparser::{Catch, FuncValidator, FuncValidatorAllocations, Operator, ValidatorResources};
+
+use super::Context;
+use super::code::{Code, Form, Handler, Kind, Label, Op, Site};
+use super::locals::{Local, Locals};
+use crate::module::{Body, Call, Callee, FuncId, VALIDATED, operator_at};
+
+/// How many operands an operation takes and leaves.
+#[derive(Clone, Copy, Default)]
+pub struct Effect {
+    pub pops: u32,
+    pub pushes: u32,
+}
+
+pub struct Decoded {
+    pub code: Code,
+    /// One for each operation.
+    pub effects: Vec<Effect>,
+    /// The type of every value that is pushed, in order.
+    pub pushed: Vec<wasmparser::ValType>,
+}
+
+/// What one thread keeps from function to function.
+pub struct Scratch {
+    allocations: FuncValidatorAllocations,
+    /// Opcodes that mean the same everywhere, learnt on first sight so that they need not be decoded.
+    simple: [Option<(Kind, Effect)>; 256],
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { allocations: FuncValidatorAllocations::default(), simple: [None; 256] }
+    }
+}
+
+struct Frame {
+    label: Label,
+    /// The handler that is being read, in a legacy `try`.
+    handler: Option<u32>,
+    /// The innermost construct that catches what is thrown here.
+    catcher: Option<Label>,
+    has_site: bool,
+}
+
+struct Decoder<'d> {
+    context: &'d Context<'d>,
+    function: FuncId,
+    out: Decoded,
+    frames: Vec<Frame>,
+    /// In unreachable code, how many constructs have opened since it began.
+    unreachable: Option<u32>,
+}
+
+pub fn decode(context: &Context, function: FuncId, body: &Body, scratch: &mut Scratch) -> Decoded {
+    let mut validator = context.validators.of(context.module, function, std::mem::take(&mut scratch.allocations));
+    let mut reader = body.parsed().get_binary_reader();
+    validator.read_locals(&mut reader).expect(VALIDATED);
+    let mut decoder = Decoder::new(context, function, body);
+    let bytes = body.bytes();
+    while !reader.eof() {
+        let start = reader.original_position();
+        let opcode = bytes[start];
+        let known = scratch.simple[usize::from(opcode)].filter(|_| decoder.unreachable.is_none());
+        let operator = known.is_none().then(|| {
+            let operator = operator_at(&bytes[start..]);
+            let (pops, pushes) = operator.operator_arity(&validator.visitor(start)).unwrap_or_default();
+            (operator, Effect { pops, pushes })
+        });
+        reader.visit_operator(&mut validator.visitor(start)).expect(VALIDATED).expect(VALIDATED);
+        let op = Op { kind: Kind::Plain, start: start as u32, end: reader.original_position() as u32 };
+        match (known, operator) {
+            (Some((kind, effect)), _) => {
+                decoder.push(Op { kind: with_local(kind, &bytes[start + 1..]), ..op }, effect, &validator)
+            }
+            (_, Some((operator, effect))) => {
+                let is_live = decoder.unreachable.is_none();
+                let kind = decoder.operator(&operator, op, effect, &validator);
+                if is_live && is_simple(opcode) {
+                    scratch.simple[usize::from(opcode)] = kind.map(|kind| (kind, effect));
+                }
+            }
+            (None, None) => unreachable!("an unknown opcode is decoded"),
+        }
+    }
+    scratch.allocations = validator.into_allocations();
+    decoder.out
+}
+
+/// The one-byte opcodes from `drop` to the sign extensions, but for `try_table`.
+fn is_simple(opcode: u8) -> bool {
+    matches!(opcode, 0x1a..=0x1c | 0x20..=0xc4)
+}
+
+#[inline]
+fn with_local(kind: Kind, immediate: &[u8]) -> Kind {
+    let local = || match immediate[0] {
+        short @ 0..0x80 => Local(short.into()),
+        _ => Local(wasmparser::BinaryReader::new(immediate, 0).read_var_u32().expect(VALIDATED)),
+    };
+    match kind {
+        Kind::Get(_) => Kind::Get(local()),
+        Kind::Set(_) => Kind::Set(local()),
+        Kind::Tee(_) => Kind::Tee(local()),
+        _ => kind,
+    }
+}
+
+/// The pure instructions that commonly compute arguments. Leaving one out only costs a temporary.
+fn is_pure(operator: &Operator) -> bool {
+    use Operator::*;
+    let constant = matches!(
+        operator,
+        I32Const { .. }
+            | I64Const { .. }
+            | F32Const { .. }
+            | F64Const { .. }
+            | V128Const { .. }
+            | RefNull { .. }
+            | RefFunc { .. }
+    );
+    constant
+        || matches!(operator, I32Add | I32Sub | I32Mul | I32And | I32Or | I32Xor | I32Shl | I32ShrU | I32ShrS | Select)
+        || matches!(operator, I64Add | I64Sub | I64Mul | I64And | I64Or | I64Xor | I64Shl | I64ShrU | I64ShrS)
+        || matches!(
+            operator,
+            I32Eqz | I32Eq | I32Ne | I32WrapI64 | I64ExtendI32U | I64ExtendI32S | I32Extend8S | I32Extend16S
+        )
+}
+
+type Validator<'v> = FuncValidator<&'v ValidatorResources>;
+
+impl<'d> Decoder<'d> {
+    fn new(context: &'d Context<'d>, function: FuncId, body: &Body) -> Self {
+        let expected = body.bytes().len() / 2 + 4;
+        let mut code = Code {
+            ops: Vec::with_capacity(expected),
+            locals: Locals::new(context.module.signature(function).params(), &body.locals()),
+            constructs: Vec::new(),
+            handlers: Vec::new(),
+            sites: Vec::new(),
+            scopes: Vec::new(),
+            tables: Vec::new(),
+            labels: Vec::new(),
+        };
+        let label = code.add_construct(Form::Block, BlockType::Empty);
+        let frames = vec![Frame { label, handler: None, catcher: None, has_site: false }];
+        let out = Decoded { code, effects: Vec::with_capacity(expected), pushed: Vec::with_capacity(expected) };
+        Self { context, function, out, frames, unreachable: None }
+    }
+
+    #[inline]
+    fn push(&mut self, op: Op, effect: Effect, validator: &Validator) {
+        self.out.code.ops.push(op);
+        self.out.effects.push(effect);
+        for depth in (0..effect.pushes as usize).rev() {
+            self.out.pushed.push(validator.get_operand_type(depth).flatten().expect("reachable operands have types"));
+        }
+    }
+
+    /// Records an instruction that the validator has just passed, unless it is unreachable.
+    fn operator(&mut self, operator: &Operator, op: Op, mut effect: Effect, validator: &Validator) -> Option<Kind> {
+        if let Some(depth) = self.unreachable {
+            self.unreachable = still_unreachable(operator, depth);
+            effect.pops = 0;
+        }
+        if self.unreachable.is_some() {
+            return None;
+        }
+        let call = Call::of(operator);
+        let throws = matches!(operator, Operator::Throw { .. } | Operator::ThrowRef | Operator::Rethrow { .. });
+        if throws {
+            self.may_throw(op, validator);
+        }
+        let kind = match call {
+            Some(Call { tail: true, .. }) => Kind::Exit,
+            Some(Call { callee, .. }) => self.call(callee),
+            None => self.kind(operator),
+        };
+        if matches!(kind, Kind::Branch(_) | Kind::Table(_) | Kind::Return | Kind::Exit | Kind::Rethrow(_)) {
+            self.unreachable = Some(0);
+            effect.pushes = 0;
+        } else if kind == Kind::End(Label::FUNCTION) {
+            effect.pushes = 0;
+        }
+        self.push(Op { kind, ..op }, effect, validator);
+        if call.is_some_and(|call| !call.tail) {
+            self.may_throw(op, validator);
+        }
+        Some(kind)
+    }
+
+    fn may_throw(&mut self, op: Op, validator: &Validator) {
+        if let Some(catcher) = self.frame(0).catcher {
+            self.push(Op { kind: Kind::MayThrowTo(catcher), end: op.start, ..op }, Effect::default(), validator);
+        }
+    }
+
+    fn frame(&self, depth: u32) -> &Frame {
+        &self.frames[self.frames.len() - 1 - depth as usize]
+    }
+
+    fn kind(&mut self, operator: &Operator) -> Kind {
+        match *operator {
+            Operator::LocalGet { local_index } => Kind::Get(Local(local_index)),
+            Operator::LocalSet { local_index } => Kind::Set(Local(local_index)),
+            Operator::LocalTee { local_index } => Kind::Tee(Local(local_index)),
+            Operator::Block { blockty } => self.open(Form::Block, blockty, &[]),
+            Operator::Loop { blockty } => self.open(Form::Loop, blockty, &[]),
+            Operator::If { blockty } => self.open(Form::If, blockty, &[]),
+            Operator::Try { blockty } => self.open(Form::Try, blockty, &[]),
+            Operator::TryTable { ref try_table } => self.open(Form::TryTable, try_table.ty, &try_table.catches),
+            Operator::Else => {
+                let label = self.frame(0).label;
+                self.out.code.constructs[label.index()].has_else = true;
+                Kind::Else(label)
+            }
+            Operator::Catch { tag_index } => self.catch(Some(tag_index)),
+            Operator::CatchAll => self.catch(None),
+            Operator::End => Kind::End(self.frames.pop().expect(VALIDATED).label),
+            Operator::Delegate { relative_depth } => {
+                let label = self.frames.pop().expect(VALIDATED).label;
+                let clauses = self.add_labels([relative_depth]);
+                let next_catcher = self.frame(relative_depth).catcher;
+                let construct = &mut self.out.code.constructs[label.index()];
+                (construct.clauses, construct.next_catcher) = (clauses, next_catcher);
+                Kind::End(label)
+            }
+            Operator::Br { relative_depth } => Kind::Branch(self.frame(relative_depth).label),
+            Operator::BrIf { relative_depth }
+            | Operator::BrOnNull { relative_depth }
+            | Operator::BrOnNonNull { relative_depth }
+            | Operator::BrOnCast { relative_depth, .. }
+            | Operator::BrOnCastFail { relative_depth, .. } => Kind::BranchIf(self.frame(relative_depth).label),
+            Operator::BrTable { ref targets } => {
+                let labels =
+                    self.add_labels(targets.targets().map(|depth| depth.expect(VALIDATED)).chain([targets.default()]));
+                self.out.code.tables.push(labels);
+                Kind::Table(self.out.code.tables.len() as u32 - 1)
+            }
+            Operator::Rethrow { relative_depth } => {
+                let handler = self.frame(relative_depth).handler.expect(VALIDATED);
+                self.out.code.handlers[handler as usize].is_rethrown = true;
+                Kind::Rethrow(handler)
+            }
+            Operator::Return => Kind::Return,
+            Operator::Unreachable | Operator::Throw { .. } | Operator::ThrowRef => Kind::Exit,
+            _ if is_pure(operator) => Kind::Pure,
+            _ => Kind::Plain,
+        }
+    }
+
+    fn add_labels(&mut self, depths: impl IntoIterator<Item = u32>) -> std::ops::Range<u32> {
+        let labels = &mut self.out.code.labels;
+        let start = labels.len() as u32;
+        labels.extend(depths.into_iter().map(|depth| self.frames[self.frames.len() - 1 - depth as usize].label));
+        start..labels.len() as u32
+    }
+
+    fn open(&mut self, form: Form, ty: wasmparser::BlockType, catches: &[Catch]) -> Kind {
+        let label = self.out.code.add_construct(form, ty.try_into().expect(VALIDATED));
+        let mut catcher = self.frame(0).catcher;
+        if matches!(form, Form::Try | Form::TryTable) {
+            let clauses = self.add_labels(catches.iter().map(|catch| match *catch {
+                Catch::One { label, .. }
+                | Catch::OneRef { label, .. }
+                | Catch::All { label }
+                | Catch::AllRef { label } => label,
+            }));
+            let construct = &mut self.out.code.constructs[label.index()];
+            (construct.clauses, construct.next_catcher) = (clauses, catcher.replace(label));
+        }
+        self.frames.push(Frame { label, handler: None, catcher, has_site: false });
+        Kind::Open(label)
+    }
+
+    fn catch(&mut self, tag: Option<u32>) -> Kind {
+        let code = &mut self.out.code;
+        let frame = self.frames.last_mut().expect(VALIDATED);
+        let handler = code.handlers.len() as u32;
+        code.handlers.push(Handler { owner: frame.label, tag, has_site: false, is_rethrown: false, scope: None });
+        let catcher = code.construct(frame.label).next_catcher;
+        *frame = Frame { label: frame.label, handler: Some(handler), catcher, has_site: false };
+        Kind::Catch(handler)
+    }
+
+    fn call(&mut self, callee: Callee) -> Kind {
+        let Context { module, analysis, .. } = self.context;
+        let Some(site) = analysis.site(self.function, callee) else { return Kind::Plain };
+        let code = &mut self.out.code;
+        for frame in self.frames.iter_mut().rev().take_while(|frame| !frame.has_site) {
+            frame.has_site = true;
+            code.constructs[frame.label.index()].has_site = true;
+            if let Some(handler) = frame.handler {
+                code.handlers[handler as usize].has_site = true;
+            }
+        }
+        code.sites.push(Site {
+            arguments: module.types.signature(module.callee_type(callee)).params().len() as u32,
+            repeats_arguments: site.repeats_arguments,
+            passes_table_entry: matches!(callee, Callee::Direct(callee) if self.context.entry_takers.contains(&callee)),
+            operand_sources: Vec::new(),
+        });
+        Kind::Site(code.sites.len() as u32 - 1)
+    }
+}
+
+/// Follows the nesting of unreachable code, which ends with the arm that it began in.
+fn still_unreachable(operator: &Operator, depth: u32) -> Option<u32> {
+    use Operator::*;
+    match operator {
+        Block { .. } | Loop { .. } | If { .. } | Try { .. } | TryTable { .. } => Some(depth + 1),
+        End | Delegate { .. } => depth.checked_sub(1),
+        Else | Catch { .. } | CatchAll if depth == 0 => None,
+        _ => Some(depth),
+    }
+}
