@@ -82,6 +82,15 @@ impl<'a> Body<'a> {
         self.annotations.sort_by_key(|entry| entry.offset);
     }
 
+    pub fn retain_annotations(&mut self, keep: impl FnMut(&Annotation<'a>) -> bool) {
+        self.annotations.retain(keep);
+    }
+
+    /// Supplies the summary of a new body, when that is cheaper to derive than to decode.
+    pub fn with_uses(self, uses: Uses) -> Self {
+        Self { uses: uses.into(), ..self }
+    }
+
     /// What the body calls, refers to and changes.
     pub fn uses(&self) -> &Uses {
         self.uses.get_or_init(|| Uses::of(self.instructions().map(|(operator, _)| operator)))

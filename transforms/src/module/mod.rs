@@ -6,6 +6,7 @@
 mod body;
 mod constant;
 mod ids;
+mod skip;
 mod types;
 mod uses;
 mod validator;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{Encode, SectionId};
-use wasmparser::{FrameKind, FrameStack, Operator, VisitOperator, VisitSimdOperator};
+use wasmparser::Operator;
 
 use super::indices::Indices;
 use super::shortest::may_be_padded;
@@ -50,7 +50,7 @@ fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool) -> Opti
     let bytes = body.bytes();
     let mut builder = None;
     let mut copied = body.code_range().start;
-    for range in instruction_ranges(body) {
+    for range in body.instruction_ranges() {
         let instruction = &bytes[range.start as usize..range.end as usize];
         let has_index = matches!(instruction[0], 0x10 | 0x12 | 0x23 | 0x24 | 0xd2);
         let is_padded = shorten && may_be_padded(instruction);
@@ -84,47 +84,6 @@ fn moves(operator: &Operator, indices: &Indices) -> bool {
         }
         Operator::RefFunc { function_index } => indices.moves_function(FuncId(function_index)),
         _ => matches!(Call::of(operator), Some(Call { callee: Callee::Direct(id), .. }) if indices.moves_function(id)),
-    }
-}
-
-/// Finds where instructions end, at a fraction of the cost of decoding them.
-fn instruction_ranges(body: &Body) -> impl Iterator<Item = Range<u32>> {
-    let mut reader = body.parsed().get_binary_reader_for_operators().expect(VALIDATED);
-    let bytes = body.bytes();
-    std::iter::from_fn(move || {
-        let start = reader.original_position();
-        // The reader only asks for the enclosing construct to check `else` and the legacy handlers.
-        let mut skip = Skip(if *bytes.get(start)? == 0x05 { FrameKind::If } else { FrameKind::LegacyTry });
-        reader.visit_operator(&mut skip).expect(VALIDATED);
-        Some(start as u32..reader.original_position() as u32)
-    })
-}
-
-struct Skip(FrameKind);
-
-macro_rules! ignore_operators {
-    ($(@$proposal:ident $op:ident $({ $($field:ident: $ty:ty),* })? => $visit:ident ($($arity:tt)*))*) => {
-        $(fn $visit(&mut self $($(, _: $ty)*)?) {})*
-    };
-}
-
-impl<'a> VisitOperator<'a> for Skip {
-    type Output = ();
-
-    fn simd_visitor(&mut self) -> Option<&mut dyn VisitSimdOperator<'a, Output = ()>> {
-        Some(self)
-    }
-
-    wasmparser::for_each_visit_operator!(ignore_operators);
-}
-
-impl VisitSimdOperator<'_> for Skip {
-    wasmparser::for_each_visit_simd_operator!(ignore_operators);
-}
-
-impl FrameStack for Skip {
-    fn current_frame(&self) -> Option<FrameKind> {
-        Some(self.0)
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Written {
 }
 
 pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Written, Error> {
+    debug::defer_sections(&mut module);
     let indices = Indices::of(&module);
     code::renumber(&mut module, &indices, options);
     limits::check(&module)?;
