@@ -56,3 +56,8 @@ pub mod host;
 pub mod walrus;
 
 pub use wasm_fermata_transforms::*;
+
+/// Keeps the code in the guide compiling.
+#[cfg(all(doctest, feature = "run"))]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingGuide;

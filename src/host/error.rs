@@ -17,11 +17,16 @@ pub enum Error {
     #[error(transparent)]
     Trap(wasmtime::Error),
     /// The guest trapped between the start and the end of an unwind or a rewind.
-    #[error("the guest trapped while suspending or resuming; `fermata verify` finds a hole in a function list")]
+    #[error(
+        "the guest trapped while suspending or resuming: is a function list wrong, or an ordinary import on the stack?"
+    )]
     TrapWhileSuspending(#[source] wasmtime::Error),
     /// An import had to wait, in a call that was not instrumented for it.
     #[error("an import has to wait in a call that cannot suspend; check the function lists")]
     CannotSuspend(#[source] wasmtime::Error),
+    /// An import panicked in an earlier call, and left the instance in an unknown state.
+    #[error("the instance cannot be used after one of its imports panicked")]
+    Panicked,
     /// A call that can suspend was refused before it began, because it could not be given a C stack.
     #[error("there is no C stack for this call: {0}")]
     NoStack(&'static str),

@@ -94,6 +94,9 @@ impl<T> Instance<T> {
     async fn lock(&self) -> Result<MutexGuard<'_, Machine<T>>, Error> {
         let mut guard = self.0.machine.lock().await;
         let Machine { stacks, store, .. } = &mut *guard;
+        if stacks.is_running {
+            return Err(Error::Panicked);
+        }
         while let Some(stack) = self.dropped(Vec::pop) {
             stacks.release(store, stack, true)?;
         }

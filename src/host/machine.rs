@@ -16,6 +16,8 @@ pub struct Machine<T: 'static> {
     pub stacks: Stacks,
     pub layout: Arc<StateLayout>,
     controls: Arc<Controls>,
+    /// Whether the state is still to be set to 0. That takes a call, which can run out of fuel.
+    needs_stop: bool,
 }
 
 type Invoke<T, Results> = Box<dyn Fn(&mut Store<Data<T>>) -> wasmtime::Result<Results> + Send>;
@@ -48,7 +50,7 @@ impl<T> Machine<T> {
         let controls = Arc::new(Controls::of(instance, &mut store)?);
         store.data_mut().controls = Some(controls.clone());
         let stacks = Stacks::new(stacks, instance, &mut store);
-        Ok(Self { store, instance, stacks, layout, controls })
+        Ok(Self { store, instance, stacks, layout, controls, needs_stop: false })
     }
 
     pub fn entry<Params, Results>(&mut self, export: &str, params: Params) -> Result<Entry<T, Results>, Error>
@@ -66,13 +68,14 @@ impl<T> Machine<T> {
         Ok(Entry { export: export.to_owned(), can_suspend: suspending.is_some(), invoke })
     }
 
-    /// Leaves the instance in state 0, whatever happens. A call that can suspend has a `stack`.
+    /// A call that can suspend has a `stack`.
     pub fn run<Results>(
         &mut self,
         entry: &Entry<T, Results>,
         stack: Option<&mut Stack>,
         resumption: Option<Resumption>,
     ) -> Result<Stop<Results>, Error> {
+        self.stop()?;
         self.store.data_mut().phase = match resumption {
             Some(Resumption { capture, answer }) => {
                 self.controls.start_rewind(&mut self.store, capture).map_err(Error::Trap)?;
@@ -83,9 +86,8 @@ impl<T> Machine<T> {
         };
         let result = self.stacks.run_on(&mut self.store, stack, &entry.invoke);
         let phase = std::mem::take(&mut self.store.data_mut().phase);
-        if matches!(phase, Phase::Unwinding(_) | Phase::Rewinding(_)) {
-            self.controls.stop(&mut self.store).map_err(Error::Trap)?;
-        }
+        self.needs_stop = matches!(phase, Phase::Unwinding(_) | Phase::Rewinding(_));
+        self.stop()?;
         match (result, phase) {
             (Ok(results), Phase::Outside | Phase::Running) => Ok(Stop::Returned(results)),
             (Ok(_), Phase::Unwinding(wait)) => {
@@ -95,8 +97,20 @@ impl<T> Machine<T> {
                 Err(Error::TrapWhileSuspending(format_err!("the call returned before its rewind was over")))
             }
             (Err(error), Phase::Unwinding(_) | Phase::Rewinding(_)) => Err(Error::TrapWhileSuspending(error)),
-            (Err(error), _) if error.is::<NotReady>() => Err(Error::CannotSuspend(error)),
-            (Err(error), _) => Err(Error::Trap(error)),
+            (Err(error), _) => Err(failure(error)),
         }
     }
+
+    fn stop(&mut self) -> Result<(), Error> {
+        if self.needs_stop {
+            self.controls.stop(&mut self.store).map_err(Error::Trap)?;
+            self.needs_stop = false;
+        }
+        Ok(())
+    }
+}
+
+/// Classifies an error from guest code that was neither unwinding nor rewinding.
+pub fn failure(error: wasmtime::Error) -> Error {
+    if error.is::<NotReady>() { Error::CannotSuspend(error) } else { Error::Trap(error) }
 }

@@ -2,7 +2,8 @@
 //!
 //! Mutable globals and memories are exported under private names, for switching C stacks and for
 //! snapshots. Exports that can suspend move to private names: an ordinary import that looked one up
-//! and called it would put a native frame in the way of the unwind.
+//! and called it would put a native frame in the way of the unwind. A function reference cannot be
+//! hidden like that, so a module that shares any is instrumented with checks.
 
 use wasm_encoder::{ExportKind, ExportSection, RawSection};
 use wasmparser::{DataKind, ExportSectionReader, ExternalKind, Operator, Parser, Payload, TypeRef, ValType};

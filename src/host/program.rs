@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wasmtime::{Module, Store, WasmParams, WasmResults};
 
-use super::machine::Machine;
+use super::machine::{self, Machine};
 use super::prepare::{self, Prepared};
 use super::snapshot::{Snapshot, StateLayout};
 use super::stacks::StackPlan;
@@ -33,6 +33,7 @@ impl<T> Program<T> {
         let options = options.instrument(true).globals(Globals::Private).secondary_memory(BUFFER_PAGES);
         let explanation = crate::explain(&binary, &options)?;
         let Prepared { wasm, globals, memories, may_have_stack, data_ends } = prepare::prepare(&binary, &explanation)?;
+        let options = if explanation.shares_functions() { options.asserts(true) } else { options };
         let output = crate::transform(&wasm, &options)?;
         let module = Module::from_binary(linker.engine(), &output.wasm).map_err(Error::Wasmtime)?;
         let stacks = StackPlan { pointer: explanation.stack_pointer(), may_have_stack, data_ends, size: None };
@@ -90,7 +91,8 @@ impl<T> Program<T> {
     }
 
     fn machine(&self, mut store: Store<Data<T>>) -> Result<Machine<T>, Error> {
-        let instance = self.linker.instantiate(&mut store, &self.module).map_err(Error::Wasmtime)?;
+        let linked = self.linker.instantiate_pre(&self.module).map_err(Error::Wasmtime)?;
+        let instance = linked.instantiate(&mut store).map_err(machine::failure)?;
         Machine::new(store, instance, &self.stacks, self.layout.clone()).map_err(Error::Wasmtime)
     }
 }

@@ -47,6 +47,8 @@ pub struct Stacks {
     linkers_taken: bool,
     linkers_lost: bool,
     in_use: usize,
+    /// Stays set if a panic in an import leaves the stack pointer in the middle of a call.
+    pub is_running: bool,
 }
 
 impl Stacks {
@@ -65,6 +67,7 @@ impl Stacks {
             linkers_taken: false,
             linkers_lost: false,
             in_use: 0,
+            is_running: false,
         };
         // The linker's stack cannot reach further down than the nearest data.
         let top = stacks.position(store);
@@ -102,7 +105,7 @@ impl Stacks {
         self.in_use -= 1;
         if let (Some(block), Some((_, free))) = (stack.block, self.allocator) {
             let block = self.address(store, block);
-            return free.call(store, &[block], &mut []).map_err(Error::Trap);
+            return self.run_on(store, None, |store| free.call(store, &[block], &mut [])).map_err(Error::Trap);
         }
         self.linkers_taken = false;
         self.linkers_lost |= dropped && self.may_have_stack && self.pointer.is_none();
@@ -114,7 +117,7 @@ impl Stacks {
 
     /// Runs guest code on a call's stack, or without one on the linker's.
     pub fn run_on<T, R>(
-        &self,
+        &mut self,
         store: &mut Store<T>,
         stack: Option<&mut Stack>,
         guest: impl FnOnce(&mut Store<T>) -> wasmtime::Result<R>,
@@ -123,13 +126,15 @@ impl Stacks {
         let mut borrowed = Stack { block: None, base: before, pointer: before };
         let stack = stack.unwrap_or(&mut borrowed);
         self.move_to(store, stack.pointer);
+        self.is_running = true;
         let result = guest(store);
+        self.is_running = false;
         stack.pointer = if result.is_ok() { self.position(store) } else { stack.base };
         self.move_to(store, if stack.block.is_some() { before } else { stack.pointer });
         result
     }
 
-    fn allocate<T>(&self, store: &mut Store<T>) -> Result<Stack, Error> {
+    fn allocate<T>(&mut self, store: &mut Store<T>) -> Result<Stack, Error> {
         let (malloc, _) = self.allocator.ok_or(Error::NoStack(NO_ALLOCATOR))?;
         let size = self.size.saturating_add(ALIGNMENT);
         let (request, mut block) = (self.address(store, size), [Val::I32(0)]);

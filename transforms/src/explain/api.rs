@@ -2,7 +2,7 @@
 
 use super::routes::Routes;
 use super::{costs, names, verdict};
-use crate::analyse::{Analysis, Selection};
+use crate::analyse::{Analysis, Selection, Source};
 use crate::module::{FuncId, PerFunction};
 use crate::{Error, Options, Warning};
 
@@ -86,6 +86,11 @@ impl Explanation {
     /// The index of the global that points to the top of the C stack, if one is recognisable.
     pub fn stack_pointer(&self) -> Option<u32> {
         self.stack_pointer
+    }
+
+    /// Whether a function reference can pass between the module and its host, in a table or as a value.
+    pub fn shares_functions(&self) -> bool {
+        self.analysis.graph.targets.contents(Source::Reference).open
     }
 
     /// What a user should hear of, such as a list entry that matches nothing.

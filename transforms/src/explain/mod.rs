@@ -61,7 +61,7 @@ fn mark(functions: &mut PerFunction<FunctionInfo>, analysis: &Analysis, mut bloc
             blocking.insert(id);
         }
         functions[id].can_suspend = analysis.reason(id).is_some() || blocking.contains(&id);
-        functions[id].is_instrumented = analysis.is_instrumented(id) && functions[id].import.is_none();
+        functions[id].is_instrumented = analysis.is_selected(id) && functions[id].import.is_none();
     }
     blocking
 }

@@ -8,9 +8,10 @@ use crate::analyse::Patterns;
 use crate::module::{FuncId, Module, PerFunction, TypeId};
 
 pub fn describe(module: &Module) -> PerFunction<FunctionInfo> {
+    let names = module.display_names();
     let describe = |id| {
         let import = module.functions[id].import().map(|import| (import.module.to_owned(), import.name.to_owned()));
-        FunctionInfo::new(id, module.display_name(id), import)
+        FunctionInfo::new(id, names[id].to_string(), import)
     };
     let mut functions: PerFunction<_> = module.functions.ids().map(describe).collect();
     for export in module.exports.iter().filter(|export| export.kind == ExportKind::Func) {

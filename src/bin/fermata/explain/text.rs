@@ -14,7 +14,8 @@ fn verdict(explanation: &Explanation, function: &FunctionInfo) -> Vec<String> {
     match explanation.verdict(function) {
         Verdict::CanSuspend(_) if function.import.is_some() => vec![format!("`{name}` is an import that blocks")],
         Verdict::CanSuspend(chain) => {
-            let bare = if function.is_instrumented { "" } else { ", but needs no instrumentation" };
+            let bare =
+                if function.is_instrumented { "" } else { ", and is not instrumented since it belongs to the runtime" };
             with_chain(format!("`{name}` can suspend{bare}:"), &chain)
         }
         Verdict::Cut { chain, at, obstacle } => {
