@@ -62,7 +62,7 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         optimise::before_instrumenting(&mut module, None, options);
     } else {
         let mut selection = select(&module, options, &mut report.warnings)?;
-        optimise::refuse_damaged(&module, options)?;
+        optimise::refuse_damaged(&module, &selection, options)?;
         optimise::before_instrumenting(&mut module, Some(&selection), options);
         report.scheduler_linked = scheduler::link(&mut module, &mut selection, options)?;
         let analysis = Analysis::new(&module, &selection);

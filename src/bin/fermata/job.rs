@@ -29,7 +29,6 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Returns the size of the input as a binary, and the result.
     pub fn transform(&self, mut options: Options) -> anyhow::Result<(usize, Output)> {
-        let input = files::read(self.input)?;
         // A map that nobody writes must not leave a URL in the module.
         if let (Some(path), Some(_)) = (&self.source_maps.input_source_map, &self.source_maps.output_source_map) {
             options = options.source_map(files::read(path)?);
@@ -37,11 +36,12 @@ impl Job<'_> {
         if let Some(url) = &self.source_maps.output_source_map_url {
             options = options.source_map_url(url);
         }
-        let transform = |options: &Options| -> Result<_, wasm_fermata::Error> {
-            let binary = wasm_fermata::to_binary(&input)?;
-            Ok((binary.len(), wasm_fermata::transform(&binary, options)?))
-        };
-        progress::during(options, transform).with_context(|| self.input.display().to_string())
+        progress::during(options, |options| {
+            let name = || self.input.display().to_string();
+            let input = files::read(self.input)?;
+            let binary = wasm_fermata::to_binary(&input).with_context(name)?;
+            Ok((binary.len(), wasm_fermata::transform(&binary, options).with_context(name)?))
+        })
     }
 
     pub fn write(&self, path: &Path, module: &[u8], source_map: Option<&[u8]>) -> anyhow::Result<()> {

@@ -33,11 +33,11 @@ pub struct Settings {
 
 const SCHEDULER_MODULE: &str = "fermata";
 
-pub fn refuse_damaged(module: &Module, options: &Options) -> Result<(), Damage> {
+pub fn refuse_damaged(module: &Module, selection: &Selection, options: &Options) -> Result<(), Damage> {
     if options.optimise.allow_damaged || !imports_from(module, Control::MODULE) {
         return Ok(());
     }
-    damage::check(module, &Selection::resolve(module, options, &mut Vec::new()).unwrap_or_default())
+    damage::check(module, selection)
 }
 
 /// `selection` is `None` in a run that does not instrument.

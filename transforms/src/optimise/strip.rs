@@ -2,7 +2,7 @@
 
 use super::Settings;
 use crate::KeepNames;
-use crate::module::{Annotation, Module};
+use crate::module::{Annotation, Definition, Module};
 
 pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: bool) {
     let keeps_names = match settings.names {
@@ -22,6 +22,9 @@ pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: boo
         let stays = |annotation: &Annotation| !annotation.section.starts_with("binaryen.");
         for function in module.functions.iter_mut() {
             function.annotations.retain(stays);
+            if let Definition::Body(body) = &mut function.definition {
+                body.retain_annotations(stays);
+            }
         }
     }
 }

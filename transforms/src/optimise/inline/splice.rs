@@ -3,7 +3,7 @@
 use wasmparser::Operator;
 
 use super::template::Template;
-use crate::module::{Body, BodyBuilder, FuncId};
+use crate::module::{Body, BodyBuilder, FuncId, Uses, operator_at};
 
 /// Well below the engines' 50,000, since instrumentation adds locals too.
 const MAX_LOCALS: usize = 10_000;
@@ -21,7 +21,13 @@ pub fn splice<'a: 't, 't>(
     let mut copied = code.start;
     // For each open construct, whether it is a loop or inside one.
     let mut repeats = Vec::new();
-    for (operator, range) in body.instructions() {
+    let mut uses = Uses::default();
+    for range in body.instruction_ranges() {
+        let bytes = &body.bytes()[range.start as usize..];
+        if !opens_or_closes(bytes[0]) && !Uses::concerns(bytes[0]) {
+            continue;
+        }
+        let operator = operator_at(bytes);
         let in_loop = repeats.last() == Some(&true);
         match operator {
             Operator::Loop { .. } => repeats.push(true),
@@ -36,19 +42,28 @@ pub fn splice<'a: 't, 't>(
                     bytes_so_far + template.inlined_bytes(true) <= max_bytes
                         && base + template.locals.len() <= MAX_LOCALS
                 };
-                let Some(template) = template_at(FuncId(function_index), range.start).filter(fits) else { continue };
+                let Some(template) = template_at(FuncId(function_index), range.start).filter(fits) else {
+                    uses.record(&operator);
+                    continue;
+                };
                 builder.copy(body, copied..range.start);
                 builder.locate(body, range.start);
                 template.emit(&mut builder, base as u32, in_loop);
+                template.record_uses(&mut uses);
                 locals.extend(&template.locals);
                 copied = range.end;
             }
-            _ => {}
+            _ => uses.record(&operator),
         }
     }
     if copied == code.start {
         return None;
     }
     builder.copy(body, copied..code.end);
-    Some(builder.finish(&locals))
+    Some(builder.finish(&locals).with_uses(uses.finish()))
+}
+
+/// Whether an instruction that starts with this byte begins or ends a construct. Few others need decoding.
+fn opens_or_closes(opcode: u8) -> bool {
+    matches!(opcode, 0x02..=0x04 | 0x06 | 0x0b | 0x18 | 0x1f)
 }

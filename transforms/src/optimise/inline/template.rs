@@ -19,7 +19,7 @@ use std::ops::Range;
 use wasm_encoder::{BlockType, ValType};
 
 use super::scan::{Edit, Scan, Shape};
-use crate::module::{Body, BodyBuilder, FuncId, Module, Types, VALIDATED, push_default};
+use crate::module::{Body, BodyBuilder, FuncId, Module, Types, Uses, VALIDATED, push_default};
 
 /// No instruction but `br_table` is longer.
 const LONGEST_INSTRUCTION: u64 = 20;
@@ -109,6 +109,10 @@ impl<'a> Template<'a> {
             + 2 * (accesses + self.zeroed.len() + declarations)
             + longer_indices
             + block
+    }
+
+    pub fn record_uses(&self, uses: &mut Uses) {
+        self.body.instructions().for_each(|(operator, _)| uses.record(&operator));
     }
 
     /// Writes one copy, whose locals start at index `base`. Outside a loop, those are still zero.
