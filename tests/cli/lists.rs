@@ -1,0 +1,62 @@
+//! Lists of functions, in arguments and in files.
+
+use crate::sandbox::{Sandbox, assert_mentions};
+
+const NAMES: [&str; 7] = [
+    "plain",
+    "std::map<int, char>::at(int const&, bool)",
+    "operator<<(std::ostream&, Point const&)",
+    "Point::operator->() const",
+    "operator>(A, B)",
+    "apply<fn(u8, u8) -> u8, {closure, [a, b]}>",
+    "last",
+];
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let functions = NAMES.iter().chain(&["unlisted"]).map(|name| format!(r#"(func (@name "{name}") call 0)"#));
+    sandbox.write("app.wat", format!(r#"(module (import "env" "sleep" (func)) {})"#, functions.collect::<String>()));
+    sandbox
+}
+
+const OPT: &str = "wasm-opt app.wat --asyncify -pa asyncify-verbose";
+
+#[test]
+fn commas_inside_brackets_belong_to_the_name() {
+    for separator in [",", ", ", "\n"] {
+        let list = NAMES.join(separator);
+        assert_eq!(sandbox().instrumented_by(&format!("{OPT} '--pass-arg=asyncify-onlylist@{list}'")), NAMES);
+    }
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let sandbox = sandbox();
+    for text in [NAMES.join("\n"), NAMES.join(","), format!("\u{feff}{} \r\n\r\n", NAMES.join(" \r\n\r\n\t"))] {
+        sandbox.write("list.txt", text);
+        assert_eq!(sandbox.instrumented_by(&format!("{OPT} --pass-arg=asyncify-onlylist@@list.txt")), NAMES);
+        assert_eq!(sandbox.instrumented_by("fermata instrument -v app.wat --only @list.txt"), NAMES);
+        assert_eq!(sandbox.sh("fermata instrument -q app.wat --only @list.txt -o out.wasm").success().stderr, "");
+    }
+}
+
+#[test]
+fn an_entry_that_matches_nothing_is_a_warning() {
+    let outcome = sandbox().sh("wasm-opt app.wat --asyncify -q -pa asyncify-removelist@plain,typo -o out.wasm");
+    assert_mentions(&outcome.success().stderr, &["warning: ", "`typo`"]);
+}
+
+#[test]
+fn lists_that_cannot_be_meant_are_errors() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("wasm-opt app.wat -o stripped.wasm").success();
+    for (arguments, expected) in [
+        ("app.wat -pa asyncify-addlist@@absent.txt", "absent.txt"),
+        ("app.wat -pa asyncify-onlylist@nap -pa asyncify-addlist@main", "only-list"),
+        ("app.wat -pa asyncify-removelist@nap -pa asyncify-addlist@nap", "`nap`"),
+        ("app.wat -pa asyncify-removelist@sleep", "import"),
+        ("stripped.wasm -pa asyncify-removelist@nap", "stripped"),
+    ] {
+        assert_mentions(&sandbox.fails(&format!("wasm-opt --asyncify {arguments} -o out.wasm")), &[expected]);
+    }
+}

@@ -1,0 +1,9 @@
+//! What the optimisation levels do, and what they must leave alone.
+
+mod boundary;
+mod damage;
+mod hints;
+mod inlining;
+mod inspect;
+mod lists;
+mod removing;

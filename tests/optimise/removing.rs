@@ -1,0 +1,97 @@
+//! Unused functions go, and identical ones become one.
+
+use fermata_testkit::{Clang, tools};
+use wasm_fermata::{OptLevel, Options};
+
+use crate::inspect::{o2, result, survivors, transform};
+
+#[test]
+fn only_functions_that_nothing_reaches_are_removed() {
+    let module = r#"(module
+        (import "env" "spare" (func $spare_import))
+        (table 1 funcref)
+        (elem (i32.const 0) $in_table)
+        (elem funcref (ref.func $in_segment))
+        (global funcref (ref.func $in_global))
+        (start $start)
+        (func $ping (call $pong))
+        (func $pong (call $ping))
+        (func $in_table (drop (i32.const 1)))
+        (func $in_segment (drop (i32.const 2)))
+        (func $in_global (drop (i32.const 3)))
+        (func $tail_called (drop (i32.const 4)))
+        (func $start (return_call $tail_called)))"#;
+    let names = ["spare_import", "in_table", "in_segment", "in_global", "tail_called", "start", "ping", "pong"];
+    assert_eq!(survivors(&transform(module, &o2().instrument(false)), &names), names[..6]);
+    assert_eq!(survivors(&transform(module, &Options::new().instrument(false)), &names), names);
+}
+
+#[test]
+fn identical_functions_merge_unless_their_types_differ() {
+    let module = r#"(module
+        (type $open (sub (func (result i32))))
+        (type $final (func (result i32)))
+        (table funcref (elem $first $second $other_type))
+        (func $first (type $final) (i32.const 14))
+        (func $second (type $final) (i32.const 14))
+        (func $other_type (type $open) (i32.const 14))
+        (func (export "run") (type $final)
+            (i32.add (call_indirect (type $final) (i32.const 0)) (call_indirect (type $final) (i32.const 1)))
+            (i32.add (call_indirect (type $open) (i32.const 2)))))"#;
+    let output = transform(module, &o2().instrument(false));
+    assert_eq!(survivors(&output, &["first", "second", "other_type"]), ["first", "other_type"]);
+    assert_eq!(result(output), 42);
+}
+
+#[test]
+fn callers_merge_when_their_callees_have() {
+    let family = |name: &str, value| {
+        format!(
+            "(func ${name}_outer (export \"{name}\") (result i32) (return_call ${name}_middle))
+            (func ${name}_middle (export \"{name}2\") (result i32) (call ${name}_leaf))
+            (func ${name}_leaf (export \"{name}3\") (result i32) (i32.const {value}))"
+        )
+    };
+    let run = r#"(func (export "run") (result i32) (i32.sub (call $c_outer) (call $b_outer)))"#;
+    let module = format!("(module {} {} {} {run})", family("a", 100_000), family("b", 100_000), family("c", 100_042));
+    let output = transform(module, &o2().instrument(false));
+    assert_eq!(survivors(&output, &["a_outer", "b_outer", "c_outer"]), ["a_outer", "c_outer"]);
+    assert_eq!(result(output), 42);
+}
+
+#[test]
+fn functions_that_could_suspend_merge_only_in_the_run_that_instruments() {
+    let module = r#"(module
+        (import "env" "sleep" (func $sleep))
+        (func $first (export "first") (call $sleep) (call $sleep))
+        (func $second (export "second") (call $sleep) (call $sleep)))"#;
+    assert_eq!(survivors(&transform(module, &o2().instrument(false)), &["first", "second"]), ["first", "second"]);
+    assert_eq!(survivors(&transform(module, &o2()), &["first", "second"]), ["first"]);
+}
+
+#[test]
+fn functions_with_line_tables_of_their_own_are_not_merged() {
+    let source = "int first(int x) { return 1 / x; }
+        int second(int x) { return 1 / x; }
+        int (*volatile both[])(int) = {first, second};
+        int main(void) { return both[0](1); }";
+    // Either way, the module has the C library's DWARF.
+    for (debug, expected) in [("-g", &["first", "second"][..]), ("-g0", &["first"])] {
+        let linked = Clang::c().args(["-O2", debug]).source("main.c", source).build();
+        assert_eq!(survivors(&transform(linked, &o2()), &["first", "second"]), expected);
+    }
+}
+
+#[test]
+fn no_program_of_the_corpus_grows() {
+    for name in ["lua", "cxx", "zstd"] {
+        let input = std::fs::read(tools::corpus(name)).unwrap();
+        for level in [OptLevel::O2, OptLevel::Oz] {
+            let options = Options::new().instrument(false).level(level);
+            let once = transform(&input, &options);
+            assert!(once.len() < input.len(), "{name} at {level:?}");
+            // The first run gains from the linker's padding, which could hide what inlining adds.
+            assert!(transform(&once, &options).len() <= once.len(), "{name} at {level:?}, again");
+        }
+    }
+}
