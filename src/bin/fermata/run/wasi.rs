@@ -1,5 +1,6 @@
 //! The engine and the WASI context of a guest, set up as the `wasmtime` command would.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::Context;
@@ -53,6 +54,6 @@ pub fn engine() -> anyhow::Result<Engine> {
     config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
     config.wasm_memory64(true).wasm_multi_memory(true).wasm_threads(true).shared_memory(true);
     config.wasm_wide_arithmetic(true).wasm_custom_page_sizes(true).wasm_branch_hinting(true);
-    config.wasm_backtrace_details(WasmBacktraceDetails::Enable);
+    config.wasm_backtrace_details(WasmBacktraceDetails::Enable).wasm_backtrace_max_frames(NonZeroUsize::new(200));
     Ok(Engine::new(&config)?)
 }
