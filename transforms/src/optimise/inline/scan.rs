@@ -116,9 +116,8 @@ impl Written {
     fn follow(&mut self, operator: &Operator) {
         match *operator {
             Operator::LocalSet { local_index } | Operator::LocalTee { local_index } => {
-                if !std::mem::replace(&mut self.is_written[local_index as usize], true) {
-                    self.order.push(local_index);
-                }
+                let was_written = std::mem::replace(&mut self.is_written[local_index as usize], true);
+                self.order.extend((!was_written).then_some(local_index));
             }
             Operator::Block { .. } | Operator::Loop { .. } | Operator::If { .. } => self.marks.push(self.order.len()),
             Operator::Else | Operator::End => {
