@@ -4,6 +4,9 @@
 # Usage: scripts/bench.sh [SECTION]... [OPTION]...     (--help lists them)
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-cargo build --quiet --release --workspace --manifest-path "$root/Cargo.toml"
+build=(cargo build --quiet --release --manifest-path "$root/Cargo.toml")
+"${build[@]}"
+"${build[@]}" --package fermata-bench --example fermata-bench
 case " $* " in *" --help "* | *" -h "*) ;; *) "$root/scripts/tools.sh" debian binaryen ;; esac
-exec "${CARGO_TARGET_DIR:-$root/target}/release/fermata-bench" "$@"
+release=${CARGO_TARGET_DIR:-$root/target}/release
+exec "$release/examples/fermata-bench" --fermata "$release/fermata" "$@"

@@ -23,7 +23,8 @@ use setup::{Bench, Level};
 
 /// Measures fermata beside Binaryen.
 #[derive(Parser)]
-#[command(after_help = "Example:\n  fermata-bench size run --programs lua,quickjs --levels none,O3 --reuse")]
+#[command(args_override_self = true)]
+#[command(after_help = "Example:\n  scripts/bench.sh size run --programs lua,quickjs --levels none,O3 --reuse")]
 struct Args {
     /// What to measure [default: everything]
     sections: Vec<Section>,
@@ -39,9 +40,9 @@ struct Args {
     /// Take Binaryen's outputs and costs, and machine code that is not fermata's, from an earlier run
     #[arg(long)]
     reuse: bool,
-    /// The binary to measure [default: the one beside this program]
+    /// The binary to measure
     #[arg(long, value_name = "PATH")]
-    fermata: Option<PathBuf>,
+    fermata: PathBuf,
     /// Draw the results of `run` as an SVG file
     #[arg(long, value_name = "PATH")]
     chart: Option<PathBuf>,

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -58,8 +58,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(args: &Args) -> Result<Self> {
-        let fermata = args.fermata.clone().unwrap_or(env::current_exe()?.with_file_name("fermata"));
-        ensure!(fermata.exists(), "{} is missing: run scripts/bench.sh, or pass --fermata", fermata.display());
+        let fermata = args.fermata.clone();
+        ensure!(fermata.exists(), "{} is missing", fermata.display());
         Ok(Self {
             programs: args.programs.clone(),
             levels: args.levels.clone(),
