@@ -80,7 +80,7 @@ pub fn rewrite(
     if needs_origins(module, options) {
         let map = OffsetMap::new(module, layout);
         update_dwarf(module, &map, layout, warnings);
-        source_map = settings.source_map.as_ref().map(|json| source_map::rewrite(json, &map)).transpose()?;
+        source_map = settings.source_map.as_ref().map(|json| source_map::rewrite(json, &map, warnings)).transpose()?;
         if source_map.is_none() && map.moves_in_file() && remove(module, SOURCE_MAP_URL) {
             warnings.push(Warning::new(
                 "the link to a source map was dropped, since the code has moved; give the input's map to have it rewritten",

@@ -3,18 +3,21 @@
 use sourcemap::{RawToken, SourceMap};
 
 use super::offsets::{MappedBody, OffsetMap};
-use crate::DebugError;
+use crate::{DebugError, Warning};
 
 const NONE: u32 = u32::MAX;
 const UNMAPPED: RawToken =
     RawToken { dst_line: 0, dst_col: 0, src_line: 0, src_col: 0, src_id: NONE, name_id: NONE, is_range: false };
 
-pub fn rewrite(json: &[u8], map: &OffsetMap) -> Result<Vec<u8>, DebugError> {
+pub fn rewrite(json: &[u8], map: &OffsetMap, warnings: &mut Vec<Warning>) -> Result<Vec<u8>, DebugError> {
     let invalid = |error: sourcemap::Error| DebugError::InvalidSourceMap { reason: error.to_string() };
     let mut input = SourceMap::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)).map_err(invalid)?;
     let old: Vec<_> = input.tokens().map(|token| token.get_raw_token()).collect();
     if old.iter().any(|token| token.dst_line > 0) {
         return Err(DebugError::InvalidSourceMap { reason: "it describes lines of text, not a binary".to_owned() });
+    }
+    if !old.iter().any(|token| map.input_code.contains(&token.dst_col)) {
+        warnings.push(Warning::new("the input's source map describes none of its code; is it the right file?"));
     }
     let mut tokens = Vec::with_capacity(old.len());
     for body in &map.bodies {
