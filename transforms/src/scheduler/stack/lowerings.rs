@@ -124,7 +124,7 @@ pub fn find(
             Operator::GlobalGet { global_index } if !is_candidate(global_index) => Value::Unknown,
             _ => scan.step(&operator, range.start),
         };
-        validator.op(0, &operator).expect(VALIDATED);
+        validator.op(range.start as usize, &operator).expect(VALIDATED);
         let height = validator.operand_stack_height() as usize;
         scan.stack.truncate(height.saturating_sub(pushes));
         scan.stack.resize(height, result);
