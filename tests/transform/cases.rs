@@ -89,21 +89,35 @@ impl Case {
         Ok(())
     }
 
+    /// What an engine that can run the original is sure to have.
+    fn features(&self) -> WasmFeatures {
+        use WasmFeatures as Features;
+        // The validator accepts these under other flags alone.
+        let mut needed = Features::empty();
+        needed.set(Features::TAIL_CALL, self.text.contains("return_call_ref"));
+        needed.set(Features::FUNCTION_REFERENCES, self.text.contains("(ref "));
+
+        let is_needed = |&feature: &Features| validate(&self.wasm, Features::all().difference(feature)).is_err();
+        needed.extend(Features::all().iter().filter(is_needed));
+        let has_exnref = needed.contains(Features::EXCEPTIONS) && !needed.contains(Features::LEGACY_EXCEPTIONS);
+        if has_exnref || needed.intersects(Features::GC | Features::FUNCTION_REFERENCES) {
+            needed |= Features::REFERENCE_TYPES;
+        }
+        if needed.contains(Features::REFERENCE_TYPES) {
+            needed |= Features::BULK_MEMORY;
+        }
+        if needed.contains(Features::GC) {
+            needed |= Features::FUNCTION_REFERENCES;
+        }
+        if needed.contains(Features::LEGACY_EXCEPTIONS) {
+            // This is the validator's flag for tags. Node, which runs these cases, refuses the rest of it.
+            needed |= Features::EXCEPTIONS;
+        }
+        needed
+    }
+
     fn check_features(&self) -> Result<(), String> {
-        let validate = |wasm: &[u8], features| Validator::new_with_features(features).validate_all(wasm).map(drop);
-        // Later proposals build on earlier ones, so they are the first to go.
-        let mut needed = WasmFeatures::all();
-        for feature in WasmFeatures::all().iter().collect::<Vec<_>>().into_iter().rev() {
-            if validate(&self.wasm, needed.difference(feature)).is_ok() {
-                needed.remove(feature);
-            }
-        }
-        if needed.intersects(WasmFeatures::GC | WasmFeatures::FUNCTION_REFERENCES | WasmFeatures::EXCEPTIONS) {
-            needed |= WasmFeatures::REFERENCE_TYPES | WasmFeatures::BULK_MEMORY | WasmFeatures::GC_TYPES;
-        }
-        if needed.contains(WasmFeatures::GC) {
-            needed |= WasmFeatures::FUNCTION_REFERENCES;
-        }
+        let needed = self.features();
         for configuration in Configuration::all() {
             let extra = if configuration.multi_value { WasmFeatures::MULTI_VALUE } else { WasmFeatures::empty() };
             validate(&self.transform(&configuration)?, needed | extra)
@@ -111,6 +125,10 @@ impl Case {
         }
         Ok(())
     }
+}
+
+fn validate(wasm: &[u8], features: WasmFeatures) -> wasmparser::Result<()> {
+    Validator::new_with_features(features).validate_all(wasm).map(drop)
 }
 
 fn check_each(check: impl Fn(&Case) -> Result<(), String> + Sync) {

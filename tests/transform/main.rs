@@ -1,3 +1,16 @@
-//! The transformation, through the library: what its output does on real engines.
+//! The transformation, through the library: what its output holds, and what it does on real engines.
 
+mod abi;
+mod analysis;
 mod cases;
+mod contract;
+mod foreign;
+mod frames;
+mod machine;
+mod options;
+mod output;
+mod programs;
+mod references;
+mod refusals;
+mod runtime;
+mod shapes;

@@ -107,7 +107,7 @@ fn declarations(plan: &Plan, rng: &mut Rng) -> Vec<String> {
                    (i32.ne (i32.and (global.get $fuel) (i32.const 3)) (i32.const 0))))"#
     ));
     if plan.types.iter().any(|ty| ty.name.contains("$box")) {
-        fields.push("(type $box (struct (field i32)))".to_owned());
+        fields.insert(0, "(type $box (struct (field i32)))".to_owned());
         fields.push("(func $box (param i32) (result (ref $box)) (struct.new $box (local.get 0)))".to_owned());
     }
     fields

@@ -208,7 +208,7 @@ impl<I: Injector> Reencode for Rewriter<'_, I> {
         for (index, next) in operators.into_iter().enumerate() {
             let point = Point { index, length, next: &next, validator: &validator, buffer_memory, pause };
             self.injector.at(&point, &mut function.instructions());
-            validator.op(0, &next)?;
+            validator.op(body.range().start, &next)?;
             function.instruction(&self.instruction(next)?);
         }
         code.function(&function);

@@ -1,0 +1,20 @@
+;; A handler is a loop header, and reads a local that is live on that edge alone.
+;; expect: 30569571
+(module
+  (import "env" "pause" (func $pause (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (tag $retry (param i32))
+  (func $attempt (param $n i32)
+    (if (i32.lt_u (call $pause (local.get $n)) (i32.const 30)) (then (throw $retry (i32.add (local.get $n) (i32.const 2))))))
+  (func (export "run") (result i32) (local $kept i32)
+    (i32.const 1)
+    (loop $again (param i32)
+      (local.set $kept (call $mix (local.get $kept) (call $tick)))
+      (i32.store (i32.const 8) (local.get $kept))
+      (try_table (param i32) (catch $retry $again) (call $attempt)))
+    (i32.load (i32.const 8)))
+  (func $tick (result i32)
+    (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))
+    (i32.load (i32.const 0)))
+  (func $mix (param i32 i32) (result i32)
+    (i32.add (i32.mul (local.get 0) (i32.const 31)) (local.get 1))))

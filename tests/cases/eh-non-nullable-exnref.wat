@@ -1,0 +1,20 @@
+;; A non-nullable exnref is an operand, an argument and a result around pauses.
+;; expect: 4
+(module
+  (import "env" "pause" (func $pause (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (tag $oops (param i32))
+  (func $capture (result (ref exn))
+    (block $caught (result (ref exn))
+      (try_table (catch_all_ref $caught) (throw $oops (call $pause (call $tick))))
+      unreachable))
+  (func $raise (param $exception (ref exn)) (param i32)
+    (drop (call $pause (local.get 1)))
+    (throw_ref (local.get $exception)))
+  (func (export "run") (result i32)
+    (block $caught (result i32)
+      (try_table (catch $oops $caught) (call $raise (call $capture) (call $pause (call $tick))))
+      unreachable))
+  (func $tick (result i32)
+    (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))
+    (i32.load (i32.const 0))))

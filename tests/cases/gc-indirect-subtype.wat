@@ -1,0 +1,20 @@
+;; An indirect call names a supertype; only a function of its subtype pauses.
+;; expect: 7801
+(module
+  (import "env" "pause" (func $pause (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (type $base (sub (func (param (ref i31)) (result anyref))))
+  (type $derived (sub $base (func (param eqref) (result (ref i31)))))
+  (table funcref (elem $quiet $pausing))
+  (func $quiet (type $base) (local.get 0))
+  (func $pausing (type $derived)
+    (ref.i31 (i32.add (call $pause (call $tick)) (i31.get_u (ref.cast i31ref (local.get 0))))))
+  (func $through (param $slot i32) (result i32)
+    (i31.get_u (ref.cast i31ref (call_indirect (type $base) (ref.i31 (call $tick)) (local.get $slot)))))
+  (func (export "run") (result i32)
+    (call $mix (call $mix (call $through (i32.const 1)) (call $through (i32.const 0))) (call $through (i32.const 1))))
+  (func $tick (result i32)
+    (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))
+    (i32.load (i32.const 0)))
+  (func $mix (param i32 i32) (result i32)
+    (i32.add (i32.mul (local.get 0) (i32.const 31)) (local.get 1))))

@@ -1,0 +1,25 @@
+;; A branch narrows an operand's type, and the code after the pause relies on that.
+;; expect: 38441
+(module
+  (import "env" "pause" (func $pause (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (type $box (struct (field i32)))
+  (func $open (param $value anyref) (result i32)
+    (block $other (result anyref)
+      (block $null
+        (br_on_null $null (local.get $value))
+        (drop (call $pause (call $tick)))
+        (br_on_cast_fail $other (ref any) (ref $box))
+        (drop (call $pause (call $tick)))
+        (return (struct.get $box 0)))
+      (ref.null none)
+      (drop (call $pause (call $tick))))
+    (ref.is_null))
+  (func (export "run") (result i32)
+    (call $mix (call $open (struct.new $box (i32.const 40))) (call $open (ref.i31 (i32.const 1))))
+    (call $mix (call $open (ref.null any))))
+  (func $tick (result i32)
+    (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))
+    (i32.load (i32.const 0)))
+  (func $mix (param i32 i32) (result i32)
+    (i32.add (i32.mul (local.get 0) (i32.const 31)) (local.get 1))))
