@@ -31,6 +31,7 @@ debian() {
   )
   command -v node >/dev/null || wanted+=(nodejs)
   command -v npm >/dev/null || wanted+=(npm)
+  python3 -m pip --version >/dev/null 2>&1 || wanted+=(python3-pip)
   if ! command -v dpkg-query >/dev/null; then
     command -v clang-19 >/dev/null && return
     fail "clang-19 is missing, and this is not Debian" "install your system's equivalents of: ${wanted[*]}"

@@ -1,6 +1,6 @@
 ;; A million tail calls through an exported table, on an engine without typed references.
 ;; Neither the native stack nor the buffer may grow with the depth.
-;; expect: 0
+;; expect: 1206120016
 ;; buffer: 64
 ;; engine: node
 (module

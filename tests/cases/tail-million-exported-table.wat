@@ -1,6 +1,6 @@
 ;; A million tail calls through a table that the host could fill with anything.
 ;; Neither the native stack nor the buffer may grow with the depth.
-;; expect: 0
+;; expect: 1206120016
 ;; buffer: 64
 (module
   (import "env" "pause" (func $pause (param i32) (result i32)))

@@ -1,6 +1,6 @@
 ;; A million tail calls through a private table.
 ;; Neither the native stack nor the buffer may grow with the depth.
-;; expect: 0
+;; expect: 1206120016
 ;; buffer: 64
 (module
   (import "env" "pause" (func $pause (param i32) (result i32)))

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Runs every check, after installing the tools and building the corpus if they are missing.
+# With FERMATA_SPEC set to a checkout of WebAssembly/testsuite, that suite runs too. See docs/testing.md.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+step() {
+  printf '\n==> %s\n' "$*" >&2
+  "$@"
+}
+
+if [ -n "${FERMATA_SPEC:-}" ] && [ ! -d "$FERMATA_SPEC" ]; then
+  echo "error: FERMATA_SPEC is $FERMATA_SPEC, which is not a directory" >&2
+  echo "help: set it to a checkout of WebAssembly/testsuite, or unset it" >&2
+  exit 1
+fi
+
+step scripts/tools.sh
+step scripts/corpus.sh
+
+step cargo fmt --all --check
+step cargo clippy --locked --workspace --all-targets -- -D warnings
+RUSTDOCFLAGS="-D warnings" step cargo doc --locked --workspace --no-deps --lib
+step cargo test --locked --workspace --no-fail-fast
+
+# The library as a toolchain takes it: without its default features, and then with walrus.
+step cargo clippy --locked -p fermata-test-dependent --all-targets -- -D warnings
+step cargo clippy --locked -p fermata-test-dependent --all-targets --features walrus -- -D warnings
+step cargo test --locked -p fermata-test-dependent --features walrus
+
+if [ -n "${FERMATA_SPEC:-}" ]; then
+  step cargo test --locked --workspace --test spec -- --include-ignored --nocapture
+fi
+step scripts/check-packaging.sh
+
+if [ -n "${FERMATA_SPEC:-}" ]; then
+  printf '\nAll checks passed.\n'
+else
+  printf "\nOne test was NOT RUN: the specification's suite, which needs FERMATA_SPEC. All other checks passed.\n"
+fi
