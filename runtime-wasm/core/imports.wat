@@ -38,7 +38,7 @@
   (func $stack_overflow))
 (import "overflow" "unwind buffer overflow: raise the task's buffer_size, or call fermata_set_main_buffer"
   (func $buffer_overflow))
-(import "misuse" "cannot wait before init, in an allocator or outside a task"
+(import "misuse" "cannot wait before init, in an allocator or under a host call"
   (func $wait_outside_task))
 (import "misuse" "a blocking export was re-entered; let the first call return, and start afresh after a trap"
   (func $reentered))

@@ -87,6 +87,11 @@
   (global.set $entered (i32.const 0))
   (global.set $current (i32.const 0)))
 
+;; For the time of a call to the host, whose frames an unwind could not save.
+(func $swap_current (export "link.swap_current") (param $task i32) (result i32)
+  (global.get $current)
+  (global.set $current (local.get $task)))
+
 ;; Called when main has unwound. It returns with main's rewind started.
 (func $run_others (export "link.run_others")
   (local $task i32) (local $result i32)

@@ -21,8 +21,8 @@
 /* Promises that a function never suspends, as `--remove` does. */
 #define FERMATA_NONBLOCKING __attribute__((noinline, annotate("fermata.nonblocking")))
 
-/* Tasks need a C library. The three attributes above do not. */
-#if __has_include(<errno.h>)
+/* Tasks need WASI and its C library. The three attributes above do not. */
+#ifdef __wasi__
 
 #include <errno.h>
 #include <stdbool.h>
@@ -44,7 +44,7 @@
 #define FERMATA_DEFAULT_BUFFER_SIZE 16384
 #define FERMATA_DEFAULT_MAIN_BUFFER_SIZE 65536
 
-/* Durations are nanoseconds. */
+/* Durations are nanoseconds. A negative timeout never expires. */
 #define FERMATA_MILLISECOND INT64_C(1000000)
 #define FERMATA_SECOND INT64_C(1000000000)
 #define FERMATA_FOREVER INT64_C(-1)
@@ -434,5 +434,5 @@ FERMATA__API int fermata_select(fermata_case *cases, size_t count, int64_t timeo
 }
 #endif
 
-#endif /* a C library */
+#endif /* __wasi__ */
 #endif /* FERMATA_H */

@@ -13,11 +13,12 @@
 //! It calls `stop_unwind` itself, so it is the bottom of the runtime, and no unwind reaches the host.
 
 use rustc_hash::FxHashMap;
-use wasm_encoder::{BlockType, ExportKind};
+use wasm_encoder::{BlockType, ExportKind, ValType};
 
+use super::imports::{SCHEDULER, WASI};
 use super::linker::Linker;
 use crate::analyse::Control;
-use crate::module::{Body, FuncId, PerFunction};
+use crate::module::{Body, Definition, FuncId, Function, PerFunction};
 
 pub fn wrap_blocking_entries(linker: &mut Linker, blocks: &PerFunction<bool>) {
     let mut wrappers = FxHashMap::default();
@@ -56,4 +57,27 @@ fn wrapper(linker: &mut Linker, function: FuncId) -> FuncId {
     });
     let name = format!("fermata.run({})", module.display_name(function));
     module.add_function(name, module.functions[function].ty, body)
+}
+
+/// Forbids waits during each call to the host, for a module whose function pointers the host can call.
+///
+/// Such a call has no wrapper, and its unwind would pass silently through the host's frames.
+pub fn guard_host_calls(linker: &mut Linker) {
+    let imports = linker.module.function_imports();
+    let foreign = imports.filter(|(_, import)| !matches!(import.module, WASI | SCHEDULER | Control::MODULE));
+    for guard in foreign.map(|(id, _)| id).collect::<Vec<_>>() {
+        let swap_current = linker.function("link.swap_current");
+        let module = &mut *linker.module;
+        let name = format!("fermata.guard({})", module.display_name(guard));
+        let task = module.signature(guard).params().len() as u32;
+        let guarded =
+            Function { name: Some(name.into()), ..Function::new(module.functions[guard].ty, Definition::Removed) };
+        let import = std::mem::replace(&mut module.functions[guard], guarded);
+        let import = module.functions.push(import);
+        module.functions[guard].definition = Definition::Body(Body::generate(&[ValType::I32], |code| {
+            code.i32_const(0).call(swap_current.0).local_set(task);
+            (0..task).for_each(|parameter| _ = code.local_get(parameter));
+            code.call(import.0).local_get(task).call(swap_current.0).drop();
+        }));
+    }
 }

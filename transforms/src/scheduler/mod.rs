@@ -20,7 +20,7 @@ mod stack;
 use wasm_encoder::ExportKind;
 use wasmparser::Operator;
 
-use crate::analyse::{Analysis, Control, Selection};
+use crate::analyse::{Analysis, Control, Selection, Source};
 use crate::module::{Constant, Export, Module};
 use crate::{Error, Globals, Options, SchedulerError};
 use imports::Imports;
@@ -80,7 +80,8 @@ pub fn link(module: &mut Module, selection: &mut Selection, options: &Options) -
     }
     export_memory(module)?;
     let imports = Imports::of(module);
-    let blocks = Analysis::new(module, selection).reach.functions.map(Option::is_some);
+    let analysis = Analysis::new(module, selection);
+    let blocks = analysis.reach.functions.map(Option::is_some);
     let stack = stack::Plan::new(module, &imports)?;
     let uses = imports.uses(module, stack.is_some())?;
 
@@ -91,6 +92,9 @@ pub fn link(module: &mut Module, selection: &mut Selection, options: &Options) -
     }
     imports.replace(&mut linker, &blocks)?;
     entry::wrap_blocking_entries(&mut linker, &blocks);
+    if analysis.graph.targets.contents(Source::Reference).open {
+        entry::guard_host_calls(&mut linker);
+    }
     linker.module.on_buffer_overflow = Some(linker.function("link.buffer_overflow"));
     linker.finish();
     // The waits now have bodies, which call the controls.
@@ -113,7 +117,7 @@ fn export_memory(module: &mut Module) -> Result<(), SchedulerError> {
 
 fn i32_constant(constant: &Constant) -> Option<u32> {
     match constant.operators().collect::<Vec<_>>()[..] {
-        [Operator::I32Const { value }] => Some(value as u32),
+        [Operator::I32Const { value }, Operator::End] => Some(value as u32),
         _ => None,
     }
 }

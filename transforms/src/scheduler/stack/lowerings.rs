@@ -93,6 +93,8 @@ struct Lowering {
     adds: bool,
     /// Whether it is applied to the value of the global, with no branch or label since the read.
     is_prologue: bool,
+    /// Whether a loop puts its result in the local that held the top.
+    is_repeated: bool,
     is_written_back: bool,
 }
 
@@ -103,6 +105,8 @@ struct Scan {
     /// The locals that held a top until they were overwritten, and where each open block's entries start.
     overwritten: Vec<(usize, Value)>,
     blocks: Vec<usize>,
+    /// The depths of the open loops.
+    loops: Vec<usize>,
     /// The offset of the last place where paths join.
     last_join: u32,
     reads: Vec<Read>,
@@ -158,6 +162,7 @@ impl Scan {
                 self.blocks.push(self.overwritten.len());
             }
             Operator::Loop { .. } => {
+                self.loops.push(self.blocks.len());
                 self.blocks.push(self.overwritten.len());
                 self.last_join = offset;
             }
@@ -165,6 +170,7 @@ impl Scan {
             Operator::End | Operator::Delegate { .. } => {
                 self.join(offset);
                 self.blocks.pop();
+                self.loops.pop_if(|depth| *depth == self.blocks.len());
             }
             _ => {}
         }
@@ -179,6 +185,9 @@ impl Scan {
 
     fn store(&mut self, local: usize, mut value: Value) -> Value {
         self.note_copy(value);
+        if let (Value::Top { lowering: Some(index), .. }, Value::Top { .. }) = (value, self.locals[local]) {
+            self.lowerings[index].is_repeated |= !self.loops.is_empty();
+        }
         match &mut value {
             Value::Top { stored, .. } => *stored = true,
             _ if matches!(self.locals[local], Value::Top { .. }) => self.overwritten.push((local, self.locals[local])),
@@ -214,7 +223,15 @@ impl Scan {
             (Value::Top { read, .. }, Value::Constant(-0x4000_0000..=0)) => Value::Inside { read, raised: true },
             (Value::Top { read, lowering, .. }, _) if !self.share_a_global(from, size) => {
                 let is_prologue = lowering.is_none() && self.reads[read].offset > self.last_join;
-                self.lowerings.push(Lowering { read, offset, size, adds, is_prologue, is_written_back: false });
+                self.lowerings.push(Lowering {
+                    read,
+                    offset,
+                    size,
+                    adds,
+                    is_prologue,
+                    is_repeated: false,
+                    is_written_back: false,
+                });
                 Value::Top { read, lowering: Some(self.lowerings.len() - 1), realigned: false, stored: false }
             }
             _ => from.read().or(size.read()).map_or(Value::Unknown, |read| Value::Inside { read, raised: false }),
@@ -254,7 +271,7 @@ impl Scan {
         let allocates = match lowering.size {
             Value::Constant(..=LARGEST_LEAF_FRAME) if lowering.is_prologue => false,
             Value::Aligned { masked: true } => true,
-            size => size.is_aligned() && (lowering.is_prologue || read.is_copied),
+            size => size.is_aligned() && (lowering.is_prologue || lowering.is_repeated || read.is_copied),
         };
         (allocates && !read.is_written_back).then_some(Guard::LeafLowering)
     }
