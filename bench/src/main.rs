@@ -12,6 +12,7 @@ mod setup;
 mod subject;
 mod switch;
 mod table;
+mod tasks;
 mod tool;
 
 use std::path::PathBuf;
@@ -60,6 +61,8 @@ enum Section {
     Compile,
     /// A switch through eight frames
     Switch,
+    /// The scheduler's size, switches and scaling
+    Tasks,
     /// The tool's own CPU time and memory
     Tool,
     /// Functions of 3,000 and 30,000 parts
@@ -85,6 +88,7 @@ fn main() -> Result<()> {
             Section::Node => comparison.run_on_node(),
             Section::Compile => comparison.compile(),
             Section::Switch => switch::run(&bench),
+            Section::Tasks => tasks::run(&bench),
             Section::Tool => tool::run(&bench),
             Section::Scaling => scaling::run(&bench),
             Section::Plain => plain::run(&bench),
