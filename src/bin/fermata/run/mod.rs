@@ -52,14 +52,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let module = Module::new(&engine, wasm).map_err(anyhow::Error::from).with_context(in_module)?;
     let mut linker = Linker::<WasiP1Ctx>::new(&engine);
     p1::add_to_linker_sync(&mut linker, |context| context)?;
-    let linked = linker.instantiate_pre(&module).map_err(|error| {
-        terminal::mistake(format!("{}: {error:#}", in_module()), "`fermata run` provides only WASI preview 1")
-    })?;
-    let start = module.get_export("_start");
-    if !start.is_some_and(|start| start.func().is_some_and(|ty| ty.params().len() + ty.results().len() == 0)) {
-        let message = format!("{} exports no `_start` function without parameters or results", in_module());
-        return Err(terminal::mistake(message, "build it as a WASI command, or call its exports from your own host"));
-    }
+    let linked = wasi::link_command(&linker, &module).with_context(in_module)?;
 
     let mut store = Store::new(&engine, args.wasi.context(path, arguments)?.inherit_stdio().build_p1());
     if let Some(limit) = args.timeout {

@@ -4,8 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::Context;
-use wasmtime::{Config, Engine, WasmBacktraceDetails};
+use wasmtime::{Config, Engine, InstancePre, Linker, Module, WasmBacktraceDetails};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
+
+use crate::terminal;
 
 /// The exit code after a trap, as in `wasmtime run`.
 pub const TRAP_EXIT_CODE: u8 = 134;
@@ -46,6 +48,17 @@ impl WasiArgs {
         }
         Ok(context)
     }
+}
+
+/// Checks that a module is a program that needs only WASI, and links it.
+pub fn link_command<T: 'static>(wasi: &Linker<T>, module: &Module) -> anyhow::Result<InstancePre<T>> {
+    const HELP: &str = "only commands for WASI preview 1 can be run here; call other modules from a host of your own";
+    let linked = wasi.instantiate_pre(module).map_err(|error| terminal::mistake(format!("{error:#}"), HELP))?;
+    let start = module.get_export("_start");
+    if !start.is_some_and(|start| start.func().is_some_and(|ty| ty.params().len() + ty.results().len() == 0)) {
+        return Err(terminal::mistake("it exports no `_start` function without parameters or results", HELP));
+    }
+    Ok(linked)
 }
 
 /// An engine with every feature that fermata accepts and wasmtime has.
