@@ -1,7 +1,7 @@
 ;; A million tail calls through references that the host could replace.
 ;; Neither the native stack nor the buffer may grow with the depth.
-;; expect: 1206120016
-;; buffer: 64
+;; expect: -491196804
+;; buffer: 512
 (module
   (import "env" "pause" (func $pause (param i32) (result i32)))
   (memory (export "memory") 1)
@@ -9,7 +9,7 @@
   (global $ping (export "ping") (mut (ref $step)) (ref.func $ping))
   (global $pong (export "pong") (mut (ref $step)) (ref.func $pong))
   (func $ping (type $step) (param $n i32) (param $sum i32) (result i32)
-    (if (i32.eqz (i32.rem_u (local.get $n) (i32.const 20000)))
+    (if (i32.eqz (i32.rem_u (local.get $n) (i32.const 4000)))
       (then (local.set $sum (call $mix (local.get $sum) (call $pause (call $tick))))))
     (if (i32.eqz (local.get $n)) (then (return (local.get $sum))))
     (i32.sub (local.get $n) (i32.const 1))

@@ -7,6 +7,7 @@ mod node;
 mod prepare;
 mod script;
 mod tally;
+mod unfold;
 mod values;
 mod wasmtime;
 

@@ -14,9 +14,9 @@ use wast::token::Id;
 use wast::{QuoteWat, QuoteWatTest, Wast, WastDirective, WastExecute, WastInvoke, WastRet};
 
 use crate::node::Node;
-use crate::prepare;
 use crate::tally::Tally;
 use crate::wasmtime::Wasmtime;
+use crate::{prepare, unfold};
 
 /// Something to do that may fail.
 pub enum Action<'a> {
@@ -64,7 +64,9 @@ struct Script<'a> {
 }
 
 pub fn run(path: &Path, name: &Path, configuration: &Configuration) -> Tally {
+    let is_legacy = name.starts_with("legacy");
     let text = fs::read_to_string(path).unwrap();
+    let text = if is_legacy { unfold::legacy_try(&text) } else { text };
     let mut lexer = Lexer::new(&text);
     lexer.allow_confusing_unicode(true);
     let buffer = ParseBuffer::new_with_lexer(lexer).unwrap();
@@ -76,7 +78,7 @@ pub fn run(path: &Path, name: &Path, configuration: &Configuration) -> Tally {
     let globals = if links { Globals::Imported } else { Globals::Private };
     let mut script = Script {
         name,
-        engine: if name.starts_with("legacy") { Box::new(Node::default()) } else { Box::new(Wasmtime::new()) },
+        engine: if is_legacy { Box::new(Node::default()) } else { Box::new(Wasmtime::new()) },
         plain: &configuration.options,
         injected: configuration.options.clone().memory(BUFFER_MEMORY).globals(globals),
         tally: Tally::default(),
