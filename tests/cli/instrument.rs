@@ -1,5 +1,7 @@
 //! `fermata instrument`, and what surrounds every command.
 
+use fermata_testkit::Clang;
+
 use crate::sandbox::{APP, Sandbox, assert_lacks, assert_mentions};
 
 #[test]
@@ -44,12 +46,29 @@ fn both_spellings_of_an_option_give_the_same_module() {
         ("--export-globals", "-pa asyncify-export-globals"),
         ("--secondary-memory 3", "-pa asyncify-in-secondary-memory -pa asyncify-secondary-memory-size@3"),
         ("-O1 -O2", "-O2"),
+        ("-O z", "-Oz"),
+        ("-O -q", "-Os"),
         ("-O3 --no-inline report", "-O4 --no-inline=report"),
     ] {
         let text = sandbox.text_of(&format!("fermata instrument app.wat {native}"));
         assert_ne!(text, plain, "{native}");
         assert_eq!(text, sandbox.text_of(&format!("fermata opt app.wat --asyncify -g {borrowed}")), "{native}");
     }
+}
+
+#[test]
+fn stack_checks_can_be_left_out() {
+    let sandbox = Sandbox::new();
+    let source = "#include <fermata.h>
+        static void *task(void *argument) { fermata_yield(); return argument; }
+        int main(void) { fermata_join(fermata_spawn(task, 0)); }";
+    sandbox.write("app.wasm", Clang::c().source("main.c", source).build());
+    let size = |flag| {
+        let said = sandbox.sh(&format!("fermata instrument app.wasm --strip-debug {flag} -o out.wasm")).success();
+        assert_mentions(&said.stderr, &["linked the scheduler"]);
+        sandbox.read("out.wasm").len()
+    };
+    assert!(size("--no-stack-checks") < size(""));
 }
 
 #[test]

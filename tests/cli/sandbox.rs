@@ -55,7 +55,7 @@ impl Sandbox {
     pub fn fails(&self, line: &str) -> String {
         let outcome = self.sh(line);
         assert_eq!(outcome.code, 1, "{line}: {}", outcome.stderr);
-        assert!(outcome.stderr.starts_with("error: "), "{line}: {}", outcome.stderr);
+        assert!(outcome.stderr.lines().any(|line| line.starts_with("error: ")), "{line}: {}", outcome.stderr);
         outcome.stderr
     }
 

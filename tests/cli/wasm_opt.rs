@@ -154,6 +154,9 @@ fn text_output_assembles_to_the_binary_output() {
     let text = sandbox.sh("wasm-opt app.wat --asyncify -S -o -").success().stdout;
     assert_eq!(text, sandbox.text_of("wasm-opt app.wat --asyncify -g"));
     fermata_testkit::compile(text);
+
+    sandbox.write("app.wasm", Clang::c().arg("-g").source("main.c", "int main(void) {}").build());
+    assert_lacks(&sandbox.sh("wasm-opt app.wasm -S -o -").success().stdout, &[".debug_"]);
 }
 
 #[test]

@@ -30,11 +30,11 @@ fn a_listed_function_and_its_direct_caller_are_not_inlined() {
 }
 
 #[test]
-fn a_call_that_can_suspend_never_moves_into_a_listed_function() {
+fn nothing_is_inlined_into_a_listed_function() {
     for options in [eager().remove_functions(["outer"]), eager().only_functions(["outer"])] {
         let output = transform(CHAIN, &options);
         let callees = callees_of(&output, "outer");
-        assert!(callees.contains(&"middle") && !callees.contains(&"pure"), "{callees:?}");
+        assert!(callees.contains(&"middle") && callees.contains(&"pure"), "{callees:?}");
     }
 }
 

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use wasm_fermata::{Globals, OptLevel, Options, Output, Strategy};
+use wasm_fermata::{Globals, KeepNames, Options, Output, Strategy};
 
 use crate::job::{self, Job, SourceMapArgs};
+use crate::level::Level;
 use crate::{lists, terminal};
 
 const EXAMPLES: &str = "\
@@ -77,6 +78,9 @@ pub struct TransformArgs {
     /// Accept a runtime that looks damaged by another tool's inlining
     #[arg(long, help_heading = CODE)]
     allow_damaged_runtime: bool,
+    /// Do not check the C stacks of tasks for overflow
+    #[arg(long, help_heading = CODE)]
+    no_stack_checks: bool,
     #[arg(long, hide = true)]
     strategy: Option<Strategy>,
 
@@ -98,33 +102,6 @@ const WHAT_SUSPENDS: &str = "What can suspend";
 const CODE: &str = "Generated code";
 const STATE: &str = "Buffers and state";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Level {
-    #[value(name = "0")]
-    Zero,
-    #[value(name = "1")]
-    One,
-    #[value(name = "2")]
-    Two,
-    #[value(name = "3", alias = "4")]
-    Three,
-    S,
-    Z,
-}
-
-impl From<Level> for OptLevel {
-    fn from(level: Level) -> Self {
-        match level {
-            Level::Zero => Self::O0,
-            Level::One => Self::O1,
-            Level::Two => Self::O2,
-            Level::Three => Self::O3,
-            Level::S => Self::Os,
-            Level::Z => Self::Oz,
-        }
-    }
-}
-
 impl TransformArgs {
     pub fn options(&self) -> anyhow::Result<Options> {
         let mut options = Options::new()
@@ -137,6 +114,7 @@ impl TransformArgs {
             .asserts(self.asserts)
             .level(self.level.map(Into::into).unwrap_or_default())
             .no_inline(lists::parse_all(&self.no_inline)?)
+            .stack_checks(!self.no_stack_checks)
             .multi_value(!self.disable_multivalue)
             .allow_damaged_runtime(self.allow_damaged_runtime);
         if let Some(strategy) = self.strategy {
@@ -159,7 +137,7 @@ impl TransformArgs {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let mut options = args.transform.options()?;
     if args.strip_debug {
-        options = options.strip_debug(true).names(wasm_fermata::KeepNames::Never);
+        options = options.strip_debug(true).names(KeepNames::Never);
     }
     let job = Job { input: &args.input, source_maps: &args.source_maps };
     let (input_size, output) = job.transform(options)?;

@@ -6,6 +6,7 @@ mod files;
 mod header;
 mod instrument;
 mod job;
+mod level;
 mod lists;
 mod opt;
 mod progress;
@@ -56,6 +57,7 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
             opt::parse("wasm-opt", rest).map(Command::Opt)
         }
         [_, command, rest @ ..] if command == "opt" => opt::parse("fermata opt", rest).map(Command::Opt),
+        [_, command, ..] if command == "instrument" => Ok(Command::parse_from(level::with_default(arguments))),
         _ => Ok(Command::parse_from(arguments)),
     }
 }

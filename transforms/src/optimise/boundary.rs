@@ -10,7 +10,7 @@ use crate::module::{Callee, Module};
 
 pub fn mark(module: &mut Module) {
     let graph = CallGraph::new(module);
-    let inert = reach::inert(module, &graph, None);
+    let inert = reach::inert(module, &graph);
     let mut on_boundary = module.functions.map(|_| false);
     let mut groups = vec![false; graph.groups.len()];
     for (id, body) in module.bodies().filter(|&(id, _)| Runtime::of(module, id).is_some()) {

@@ -36,7 +36,7 @@ pub fn merge(module: &mut Module, options: &Options) {
 
 /// The functions that nothing tells apart but their code.
 fn candidates(module: &Module, options: &Options) -> Vec<FuncId> {
-    let inert = options.skip_instrumentation.then(|| reach::inert(module, &CallGraph::new(module), None));
+    let inert = options.skip_instrumentation.then(|| reach::inert(module, &CallGraph::new(module)));
     // A trap in a merged function would show the other one's file and line.
     let described = debug::described_functions(module, options);
     let lists = [&options.add, &options.remove, &options.only, &options.optimise.no_inline];

@@ -18,7 +18,7 @@ mod unused;
 
 use crate::analyse::{Control, Selection};
 use crate::module::Module;
-use crate::{Damage, InlineLimits, KeepNames, Options, Warning};
+use crate::{Damage, InlineLimits, KeepNames, Options, Warning, scheduler};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -31,10 +31,8 @@ pub struct Settings {
     strip_toolchain_annotations: bool,
 }
 
-const SCHEDULER_MODULE: &str = "fermata";
-
 pub fn refuse_damaged(module: &Module, selection: &Selection, options: &Options) -> Result<(), Damage> {
-    if options.optimise.allow_damaged || !imports_from(module, Control::MODULE) {
+    if options.optimise.allow_damaged || !imports_controls(module) {
         return Ok(());
     }
     damage::check(module, selection)
@@ -52,14 +50,14 @@ pub fn before_instrumenting(module: &mut Module, selection: Option<&Selection>, 
 
 /// The last changes before writing.
 pub fn finish(module: &mut Module, options: &Options, warnings: &mut Vec<Warning>) {
-    let has_controls = imports_from(module, Control::MODULE);
+    let has_controls = imports_controls(module);
     if has_controls {
         boundary::mark(module);
     }
     if options.level.optimises() {
         merge::merge(module, options);
     }
-    let needs_scheduler = imports_from(module, SCHEDULER_MODULE);
+    let needs_scheduler = scheduler::is_used(module);
     if needs_scheduler {
         warnings.push(Warning::note(
             "this module imports from `fermata`, so it needs one more step to run: `fermata instrument IN -o OUT`",
@@ -68,6 +66,6 @@ pub fn finish(module: &mut Module, options: &Options, warnings: &mut Vec<Warning
     strip::strip(module, &options.optimise, needs_scheduler || has_controls);
 }
 
-fn imports_from(module: &Module, name: &str) -> bool {
-    module.function_imports().any(|(_, import)| import.module == name)
+fn imports_controls(module: &Module) -> bool {
+    module.function_imports().any(|(_, import)| import.module == Control::MODULE)
 }

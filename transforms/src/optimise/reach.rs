@@ -31,11 +31,11 @@ pub fn is_listed(module: &Module, selection: Option<&Selection>, id: FuncId) -> 
         || selection.is_some_and(|selection| selection.lists(id) || selection.removed.contains(&id))
 }
 
-/// Marks the functions that reach no import, no indirect call and no listed function.
-pub fn inert(module: &Module, graph: &CallGraph, selection: Option<&Selection>) -> PerFunction<bool> {
+/// Marks the functions that reach no import, no indirect call and no function that is marked for a list.
+pub fn inert(module: &Module, graph: &CallGraph) -> PerFunction<bool> {
     let may_suspend = |id| match module.functions[id].body() {
         Some(body) => {
-            is_listed(module, selection, id)
+            is_listed(module, None, id)
                 || body.uses().calls.iter().any(|(call, _)| !matches!(call.callee, Callee::Direct(_)))
         }
         None => true,

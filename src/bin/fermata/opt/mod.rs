@@ -12,8 +12,8 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 use wasm_fermata::{InlineLimits, KeepNames, Options, Strategy};
 
-use crate::instrument::Level;
 use crate::job::{self, Job, SourceMapArgs};
+use crate::level::{self, Level};
 use crate::{files, terminal};
 use pass_args::PassArgs;
 
@@ -131,7 +131,7 @@ fn limit(text: &str) -> Result<u32, std::num::ParseIntError> {
 /// Parses the arguments that follow `program`. Like any clap parser, it exits after `--help`.
 pub fn parse(program: &'static str, arguments: &[OsString]) -> anyhow::Result<Args> {
     let command = Args::command().bin_name(program).no_binary_name(true);
-    let matches = command.try_get_matches_from(spelling::conventional(arguments)?);
+    let matches = command.try_get_matches_from(spelling::conventional(&level::with_default(arguments))?);
     matches.and_then(|matches| Args::from_arg_matches(&matches)).map_err(|error| {
         match (error.kind(), error.get(ContextKind::InvalidArg).map(ToString::to_string)) {
             (ErrorKind::UnknownArgument, Some(flag)) if flag.starts_with('-') => spelling::unsupported(&flag),
@@ -183,7 +183,8 @@ impl Args {
             .no_inline(&self.inlining.no_inline)
             .inline_limits(self.inlining.limits())
             .names(names)
-            .strip_debug(self.strip.strip_debug || self.strip.strip_dwarf)
+            // DWARF counts bytes, and assembling the text may give other ones.
+            .strip_debug(self.strip.strip_debug || self.strip.strip_dwarf || self.emit_text)
             .strip_producers(self.strip.strip_producers)
             .strip_target_features(self.strip.strip_target_features)
             .strip_toolchain_annotations(self.strip.strip_toolchain_annotations);

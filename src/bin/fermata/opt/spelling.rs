@@ -4,8 +4,7 @@ use std::ffi::OsString;
 
 use crate::terminal;
 
-const SHORT_FORMS: [(&str, &str); 13] = [
-    ("-O", "-Os"),
+const SHORT_FORMS: [(&str, &str); 12] = [
     ("-aimfs", "--always-inline-max-function-size"),
     ("-all", "--all-features"),
     ("-fimfs", "--flexible-inline-max-function-size"),

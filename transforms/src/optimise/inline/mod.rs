@@ -38,7 +38,7 @@ pub fn inline(module: &mut Module, selection: Option<&Selection>, options: &Opti
     let graph = CallGraph::new(module);
     let rules = Rules::new(module, &graph, selection, options);
     let mut policy = Policy::new(module, &graph, &rules, selection, options);
-    let ids: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| rules.may_move(id)).collect();
+    let ids: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| rules.may_inline(id)).collect();
     let mut small: FxHashMap<_, _> =
         ids.into_par_iter().filter_map(|id| Some((id, Template::of(module, id, policy.max_size(id))?))).collect();
 
@@ -89,8 +89,8 @@ fn callees_first(graph: &CallGraph, is_member: &PerFunction<bool>) -> Vec<FuncId
 impl<'a> Plan<'a> {
     /// The new body of a function, if anything is inlined into it.
     fn inlined_into(&self, module: &Module<'a>, caller: FuncId) -> Option<Body<'a>> {
-        let body = module.functions[caller].body()?;
-        let chosen = |callee| self.chosen.get(&callee).filter(|_| self.rules.may_move_into(callee, caller));
+        let body = module.functions[caller].body().filter(|_| self.rules.may_inline_into(caller))?;
+        let chosen = |callee| self.chosen.get(&callee);
         body.uses().direct_callees().find_map(chosen)?;
         let template_at = |callee, offset| {
             let Chosen { template, everywhere } = chosen(callee)?;

@@ -1,55 +1,50 @@
 //! Where inlining is allowed at all: it must not change which calls become sites.
 
 use super::template::Template;
-use crate::Options;
 use crate::analyse::{CallGraph, Patterns, Runtime, Selection};
 use crate::module::{FuncId, Module, PerFunction};
 use crate::optimise::hints::Hint;
-use crate::optimise::{SCHEDULER_MODULE, imports_from, reach};
+use crate::optimise::reach;
+use crate::{Options, scheduler};
 
 pub struct Rules {
     hints: PerFunction<Hint>,
-    runtime: PerFunction<bool>,
-    listed: PerFunction<bool>,
-    inert: PerFunction<bool>,
-    /// Whether a call of a listed function is a site depends on who makes it.
-    calls_listed: PerFunction<bool>,
-    instruments: bool,
+    /// Runtime functions and listed ones. They are treated unlike others, so no code enters or leaves them.
+    sealed: PerFunction<bool>,
+    movable: PerFunction<bool>,
     uses_scheduler: bool,
 }
 
 impl Rules {
     pub fn new(module: &Module, graph: &CallGraph, selection: Option<&Selection>, options: &Options) -> Self {
         let mut no_inline = Patterns::new(&options.optimise.no_inline);
-        let listed: PerFunction<_> = module.functions.ids().map(|id| reach::is_listed(module, selection, id)).collect();
-        let mut calls_listed = module.functions.map(|_| false);
-        for id in listed.ids().filter(|&id| listed[id]) {
-            graph.callers[id].iter().for_each(|&caller| calls_listed[caller] = true);
+        let mut sealed = module.functions.map(|_| false);
+        let mut movable = match selection {
+            Some(_) => module.functions.map(|_| true),
+            None => reach::inert(module, graph),
+        };
+        for id in module.functions.ids() {
+            let is_listed = reach::is_listed(module, selection, id);
+            sealed[id] = is_listed || Runtime::of(module, id).is_some();
+            if is_listed {
+                // Whether a call of a listed function is a site depends on who makes it.
+                graph.callers[id].iter().for_each(|&caller| movable[caller] = false);
+            }
         }
-        Self {
-            hints: module.functions.map(|function| Hint::of_function(function, &mut no_inline)),
-            runtime: module.functions.ids().map(|id| Runtime::of(module, id).is_some()).collect(),
-            listed,
-            inert: reach::inert(module, graph, selection),
-            calls_listed,
-            instruments: selection.is_some(),
-            uses_scheduler: imports_from(module, SCHEDULER_MODULE),
-        }
+        let hints = module.functions.map(|function| Hint::of_function(function, &mut no_inline));
+        Self { hints, sealed, movable, uses_scheduler: scheduler::is_used(module) }
     }
 
     pub fn hint(&self, function: FuncId) -> Hint {
         self.hints[function]
     }
 
-    /// Whether the function may be inlined anywhere.
-    pub fn may_move(&self, callee: FuncId) -> bool {
-        let is_fixed = self.runtime[callee] || self.listed[callee] || self.calls_listed[callee];
-        self.hints[callee] != Hint::Never && !is_fixed && (self.instruments || self.inert[callee])
+    pub fn may_inline(&self, callee: FuncId) -> bool {
+        self.hints[callee] != Hint::Never && self.movable[callee] && !self.sealed[callee]
     }
 
-    /// Whether a function that may be inlined may be inlined here.
-    pub fn may_move_into(&self, callee: FuncId, caller: FuncId) -> bool {
-        !self.runtime[caller] && (self.inert[callee] || !self.listed[caller])
+    pub fn may_inline_into(&self, caller: FuncId) -> bool {
+        !self.sealed[caller]
     }
 
     /// The scheduler finds the stack pointer, and each lowering of it, in the shapes that compilers emit.
