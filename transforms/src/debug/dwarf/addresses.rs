@@ -13,9 +13,13 @@ use crate::debug::offsets::OffsetMap;
 pub struct InputCode(pub Range<u32>);
 
 impl InputCode {
-    /// `None` for the marks that linkers leave in place of discarded code: 0, and -1 or -2.
+    /// False for the marks that linkers leave in place of discarded code: the addresses 0, -1 and -2.
+    pub fn is_live(&self, offset: u32) -> bool {
+        self.0.start < offset && offset < self.0.end
+    }
+
     pub fn offset(&self, address: u64) -> Option<u32> {
-        (1..self.0.len() as u64).contains(&address).then(|| self.clamped(address))
+        Some(self.clamped(address)).filter(|&offset| self.is_live(offset))
     }
 
     pub fn clamped(&self, address: u64) -> u32 {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::addresses::Addresses;
 use super::entries::Scopes;
-use super::lines::{LineWriter, column};
+use super::lines::LineWriter;
 use super::{Conversion, Dwarf, Reader, Unusable};
 
 /// The entry of each function of the input, by source.
@@ -47,11 +47,11 @@ impl Callees {
             output.unit.get_mut(id).set(gimli::DW_AT_abstract_origin, AttributeValue::DebugInfoRef(callee));
             addresses.set_ranges(output.unit, id, &inlined.output);
             if let Some(row) = lines.row_at(inlined.call) {
-                let file = output.convert_file_index(output.read_unit, row.file_index())?;
+                let file = output.convert_file_index(output.read_unit, row.file.into())?;
                 let entry = output.unit.get_mut(id);
                 entry.set(gimli::DW_AT_call_file, AttributeValue::FileIndex(file));
-                entry.set(gimli::DW_AT_call_line, AttributeValue::Udata(row.line().map_or(0, Into::into)));
-                entry.set(gimli::DW_AT_call_column, AttributeValue::Udata(column(row)));
+                entry.set(gimli::DW_AT_call_line, AttributeValue::Udata(row.line.into()));
+                entry.set(gimli::DW_AT_call_column, AttributeValue::Udata(row.column.into()));
             }
         }
         Ok(())

@@ -1,76 +1,13 @@
 //! Line programs. Each function of the output gets one sequence, in the unit that described it before.
 
+use gimli::LineEncoding;
 use gimli::write::{ConvertError, FileId, FileInfo, LineString};
-use gimli::{ColumnType, LineEncoding, LineRow, Unit};
 use rustc_hash::FxHashMap;
 
 use super::addresses::Addresses;
-use super::{Conversion, Dwarf, Reader, Unusable};
+use super::rows::{LineTables, Row};
+use super::{Conversion, Reader, Unusable};
 use crate::debug::offsets::MappedBody;
-
-/// The rows of all units, since code can be inlined from any of them.
-pub struct LineTables<'t, 'a> {
-    dwarf: &'t Dwarf<'a>,
-    units: &'t [Unit<Reader<'a>>],
-    tables: Vec<Table>,
-    /// For each function of the input, a unit that has rows for it.
-    unit_of_source: Vec<Option<usize>>,
-}
-
-#[derive(Default)]
-struct Table {
-    /// With their offsets in the input file, by which they are sorted.
-    rows: Vec<(u32, LineRow)>,
-    /// The indices of the output's bodies that the rows describe.
-    bodies: Vec<usize>,
-}
-
-impl<'t, 'a> LineTables<'t, 'a> {
-    pub fn read(dwarf: &'t Dwarf<'a>, units: &'t [Unit<Reader<'a>>], addresses: &Addresses) -> Result<Self, Unusable> {
-        let map = addresses.map;
-        let mut bodies_of_source = vec![Vec::new(); map.sources.len()];
-        for (index, body) in map.bodies.iter().enumerate() {
-            body.home().inspect(|&home| bodies_of_source[home].push(index));
-        }
-        let mut unit_of_source = vec![None; map.sources.len()];
-        let mut tables = Vec::with_capacity(units.len());
-        for (index, unit) in units.iter().enumerate() {
-            let mut table = Table::default();
-            for sequence in live_sequences(unit, addresses)? {
-                let (start, end) = (sequence[0].0, sequence[sequence.len() - 1].0);
-                if table.rows.last().is_some_and(|&(covered, _)| start < covered) {
-                    continue;
-                }
-                let first = map.sources.partition_point(|source| source.end <= start);
-                for source in first..map.sources.partition_point(|source| source.start < end) {
-                    if unit_of_source[source].replace(index) != Some(index) {
-                        table.bodies.extend(&bodies_of_source[source]);
-                    }
-                }
-                table.rows.extend(sequence);
-            }
-            tables.push(table);
-        }
-        Ok(Self { dwarf, units, tables, unit_of_source })
-    }
-}
-
-/// The sequences that the linker kept, in order of address.
-fn live_sequences(unit: &Unit<Reader>, addresses: &Addresses) -> Result<Vec<Vec<(u32, LineRow)>>, Unusable> {
-    let mut sequences = Vec::new();
-    let Some(program) = unit.line_program.clone() else { return Ok(sequences) };
-    let mut rows = program.rows();
-    let mut sequence = Vec::new();
-    while let Some((_, row)) = rows.next_row()? {
-        sequence.push((addresses.input.clamped(row.address()), *row));
-        if row.end_sequence() {
-            let sequence = std::mem::take(&mut sequence);
-            sequences.extend(addresses.input.offset(sequence[0].1.address()).map(|_| sequence));
-        }
-    }
-    sequences.sort_by_key(|sequence| sequence[0].0);
-    Ok(sequences)
-}
 
 /// Writes the line program of one unit.
 pub struct LineWriter<'t, 'a> {
@@ -95,10 +32,9 @@ impl<'t, 'a> LineWriter<'t, 'a> {
     }
 
     /// The row of this unit that describes an offset in the input file.
-    pub fn row_at(&self, input: u32) -> Option<&'t LineRow> {
+    pub fn row_at(&self, input: u32) -> Option<&'t Row> {
         let rows = &self.tables.tables[self.unit].rows;
-        let (_, row) = rows[..rows.partition_point(|&(offset, _)| offset <= input)].last()?;
-        (!row.end_sequence()).then_some(row)
+        rows[..rows.partition_point(|row| row.offset <= input)].last().filter(|row| !row.end_sequence)
     }
 
     fn write_sequence(
@@ -115,11 +51,11 @@ impl<'t, 'a> LineWriter<'t, 'a> {
             let Some(unit) = (if is_inlined { tables.unit_of_source[piece.source] } else { Some(self.unit) }) else {
                 continue;
             };
-            for (offset, (_, row)) in piece.rows(&tables.tables[unit].rows, |&(input, _)| input) {
-                if row.end_sequence() || previous.replace(row).is_some_and(|previous| std::ptr::eq(previous, row)) {
+            for (offset, row) in piece.rows(&tables.tables[unit].rows, |row| row.offset) {
+                if row.end_sequence || previous.replace(row).is_some_and(|previous| std::ptr::eq(previous, row)) {
                     continue;
                 }
-                let file = self.file(output, unit, row.file_index())?;
+                let file = self.file(output, unit, row.file.into())?;
                 let program = &mut output.unit.line_program;
                 let start = *start.get_or_insert_with(|| {
                     program.begin_sequence(Some(addresses.output(offset)));
@@ -128,13 +64,13 @@ impl<'t, 'a> LineWriter<'t, 'a> {
                 let new = program.row();
                 new.address_offset = (offset - start).into();
                 new.file = file;
-                new.line = row.line().map_or(0, Into::into);
-                new.column = column(row);
-                new.discriminator = row.discriminator();
-                new.is_statement = row.is_stmt();
-                new.basic_block = row.basic_block();
-                new.prologue_end = row.prologue_end() && !is_inlined;
-                new.epilogue_begin = row.epilogue_begin() && !is_inlined;
+                new.line = row.line.into();
+                new.column = row.column.into();
+                new.discriminator = row.discriminator.into();
+                new.is_statement = row.is_statement;
+                new.basic_block = row.basic_block;
+                new.prologue_end = row.prologue_end && !is_inlined;
+                new.epilogue_begin = row.epilogue_begin && !is_inlined;
                 program.generate_row();
             }
         }
@@ -154,13 +90,6 @@ impl<'t, 'a> LineWriter<'t, 'a> {
         let file = borrow_file(output, self.tables.units[unit].unit_ref(self.tables.dwarf), index)?;
         self.borrowed_files.insert((unit, index), file);
         Ok(file)
-    }
-}
-
-pub fn column(row: &LineRow) -> u64 {
-    match row.column() {
-        ColumnType::LeftEdge => 0,
-        ColumnType::Column(column) => column.get(),
     }
 }
 

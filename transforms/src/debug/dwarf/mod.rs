@@ -5,6 +5,7 @@ mod entries;
 mod expressions;
 mod inlined;
 mod lines;
+mod rows;
 
 use std::ops::Range;
 
@@ -17,7 +18,8 @@ use crate::module::Custom;
 use addresses::{Addresses, InputCode};
 use entries::UnitRewriter;
 use inlined::Callees;
-use lines::{LineTables, LineWriter};
+use lines::LineWriter;
+use rows::LineTables;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
