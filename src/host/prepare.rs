@@ -24,7 +24,7 @@ pub struct Prepared {
     /// Whether some global could be the pointer of a stack in memory.
     pub may_have_stack: bool,
     /// Where the active data segments end.
-    pub data_ends: Vec<u64>,
+    pub data_ends: Vec<u32>,
 }
 
 /// `input` is a valid binary, and `explanation` describes it.
@@ -94,12 +94,9 @@ impl Builder<'_> {
 
     fn data(&mut self, segment: wasmparser::Data) -> wasmparser::Result<()> {
         let DataKind::Active { memory_index: 0, offset_expr } = segment.kind else { return Ok(()) };
-        let start = match offset_expr.get_operators_reader().read()? {
-            Operator::I32Const { value } => value.cast_unsigned().into(),
-            Operator::I64Const { value } => value.cast_unsigned(),
-            _ => return Ok(()),
-        };
-        self.prepared.data_ends.push(start.saturating_add(segment.data.len() as u64));
+        if let Operator::I32Const { value } = offset_expr.get_operators_reader().read()? {
+            self.prepared.data_ends.push(value.cast_unsigned().saturating_add(segment.data.len() as u32));
+        }
         Ok(())
     }
 

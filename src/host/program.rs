@@ -24,14 +24,14 @@ pub struct Program<T: 'static> {
 impl<T> Program<T> {
     pub(super) fn new(linker: wasmtime::Linker<Data<T>>, input: &[u8], options: Options) -> Result<Self, Error> {
         let binary = crate::to_binary(input)?;
-        // Patterns are left out here, as the scheduler would refuse them in words meant for the command line.
-        match crate::explain(&binary, &Options::new())?.suspender() {
-            Suspender::Host => {}
-            Suspender::Scheduler => return Err(Error::Unsupported("it uses tasks, so it runs without this driver")),
-            Suspender::OwnRuntime => return Err(Error::Unsupported("it imports `asyncify.*` to suspend itself")),
-        }
         let options = options.instrument(true).globals(Globals::Private).secondary_memory(BUFFER_PAGES);
-        let explanation = crate::explain(&binary, &options)?;
+        let explanation = match crate::explain(&binary, &options) {
+            Ok(explanation) if explanation.suspender() == Suspender::Host => explanation,
+            Ok(_) | Err(crate::Error::Scheduler(_)) => {
+                return Err(Error::Unsupported("it suspends itself, with tasks or with `asyncify.*` imports"));
+            }
+            Err(error) => return Err(error.into()),
+        };
         let Prepared { wasm, globals, memories, may_have_stack, data_ends } = prepare::prepare(&binary, &explanation)?;
         let options = if explanation.shares_functions() { options.asserts(true) } else { options };
         let output = crate::transform(&wasm, &options)?;
@@ -50,7 +50,7 @@ impl<T> Program<T> {
     ///
     /// By default it is no smaller than the linker's. Nothing checks either for overflow.
     #[must_use]
-    pub fn stack_size(mut self, bytes: u64) -> Self {
+    pub fn stack_size(mut self, bytes: u32) -> Self {
         self.stacks.size = Some(bytes);
         self
     }

@@ -6,17 +6,18 @@
 //! goes on, so it simply runs below whatever is on the linker's stack.
 
 use serde::{Deserialize, Serialize};
-use wasmtime::{Func, Global, Store, Val, ValType};
+use wasmtime::{Global, Store, TypedFunc, Val, WasmResults};
 
 use super::Error;
 use super::prepare::{GLOBAL_PREFIX, SUSPENDING_PREFIX};
 
-const ALIGNMENT: u64 = 16;
+const ALIGNMENT: u32 = 16;
 
 const NO_ALLOCATOR: &str = "another call is suspended, and the module does not export `malloc` and `free`; \
     link with -Wl,--export=malloc,--export=free, or use an instance for each call";
 const NO_POINTER: &str = "another call is suspended, and no global is recognisable as the stack pointer; \
     export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
+const NO_MEMORY: &str = "the guest's `malloc` is out of memory; see `Program::stack_size`";
 const LOST: &str = "a suspended call was dropped, and no global is recognisable as the stack pointer to reset; \
     export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
 
@@ -25,25 +26,25 @@ pub struct StackPlan {
     /// The index of the global.
     pub pointer: Option<u32>,
     pub may_have_stack: bool,
-    pub data_ends: Vec<u64>,
-    pub size: Option<u64>,
+    pub data_ends: Vec<u32>,
+    pub size: Option<u32>,
 }
 
 /// The stack of one call.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Stack {
     /// Its block from `malloc`, unless it is the linker's.
-    block: Option<u64>,
-    base: u64,
-    pointer: u64,
+    block: Option<u32>,
+    base: u32,
+    pointer: u32,
 }
 
 pub struct Stacks {
     pointer: Option<Global>,
     may_have_stack: bool,
     /// `malloc` and `free`.
-    allocator: Option<(Func, Func)>,
-    size: u64,
+    allocator: Option<(TypedFunc<u32, u32>, TypedFunc<u32, ()>)>,
+    size: u32,
     linkers_taken: bool,
     linkers_lost: bool,
     in_use: usize,
@@ -53,16 +54,12 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new<T>(plan: &StackPlan, instance: wasmtime::Instance, store: &mut Store<T>) -> Self {
-        let pointer =
-            plan.pointer.and_then(|index| instance.get_global(&mut *store, &format!("{GLOBAL_PREFIX}{index}")));
-        let mut export = |name: &str| {
-            let plain = instance.get_func(&mut *store, name);
-            plain.or_else(|| instance.get_func(&mut *store, &format!("{SUSPENDING_PREFIX}{name}")))
-        };
+        let index = plan.pointer.filter(|_| plan.may_have_stack);
+        let pointer = index.and_then(|index| instance.get_global(&mut *store, &format!("{GLOBAL_PREFIX}{index}")));
         let mut stacks = Self {
             pointer,
             may_have_stack: plan.may_have_stack,
-            allocator: export("malloc").zip(export("free")),
+            allocator: export(instance, store, "malloc").zip(export(instance, store, "free")),
             size: 0,
             linkers_taken: false,
             linkers_lost: false,
@@ -103,9 +100,8 @@ impl Stacks {
     /// Takes back the stack of a call that has ended, or that was dropped while suspended.
     pub fn release<T>(&mut self, store: &mut Store<T>, stack: Stack, dropped: bool) -> Result<(), Error> {
         self.in_use -= 1;
-        if let (Some(block), Some((_, free))) = (stack.block, self.allocator) {
-            let block = self.address(store, block);
-            return self.run_on(store, None, |store| free.call(store, &[block], &mut [])).map_err(Error::Trap);
+        if let (Some(block), Some((_, free))) = (stack.block, self.allocator.clone()) {
+            return self.run_on(store, None, |store| free.call(store, block)).map_err(Error::Trap);
         }
         self.linkers_taken = false;
         self.linkers_lost |= dropped && self.may_have_stack && self.pointer.is_none();
@@ -135,41 +131,31 @@ impl Stacks {
     }
 
     fn allocate<T>(&mut self, store: &mut Store<T>) -> Result<Stack, Error> {
-        let (malloc, _) = self.allocator.ok_or(Error::NoStack(NO_ALLOCATOR))?;
+        let (malloc, _) = self.allocator.clone().ok_or(Error::NoStack(NO_ALLOCATOR))?;
         let size = self.size.saturating_add(ALIGNMENT);
-        let (request, mut block) = (self.address(store, size), [Val::I32(0)]);
-        if number(request) == size {
-            self.run_on(store, None, |store| malloc.call(store, &[request], &mut block)).map_err(Error::Trap)?;
-        }
-        let block = number(block[0]);
-        if block == 0 {
-            return Err(Error::NoStack("the guest's `malloc` is out of memory; see `Program::stack_size`"));
-        }
-        let base = (block + size) / ALIGNMENT * ALIGNMENT;
+        let block = self.run_on(store, None, |store| malloc.call(store, size)).map_err(Error::Trap)?;
+        let end = block.checked_add(size).filter(|_| block != 0).ok_or(Error::NoStack(NO_MEMORY))?;
+        let base = end - end % ALIGNMENT;
         Ok(Stack { block: Some(block), base, pointer: base })
     }
 
-    fn position<T>(&self, store: &mut Store<T>) -> u64 {
-        self.pointer.map_or(0, |pointer| number(pointer.get(store)))
+    fn position<T>(&self, store: &mut Store<T>) -> u32 {
+        self.pointer.map_or(0, |pointer| pointer.get(store).unwrap_i32().cast_unsigned())
     }
 
-    fn move_to<T>(&self, store: &mut Store<T>, position: u64) {
-        let position = self.address(store, position);
-        if let Some(pointer) = self.pointer.filter(|_| self.may_have_stack) {
-            pointer.set(store, position).expect("the stack pointer is a mutable integer");
+    fn move_to<T>(&self, store: &mut Store<T>, position: u32) {
+        if let Some(pointer) = self.pointer {
+            pointer.set(store, Val::I32(position.cast_signed())).expect("the stack pointer is a mutable i32");
         }
-    }
-
-    fn address<T>(&self, store: &Store<T>, address: u64) -> Val {
-        let is_wide = self.pointer.is_some_and(|pointer| matches!(pointer.ty(store).content(), ValType::I64));
-        if is_wide { Val::I64(address.cast_signed()) } else { Val::I32((address as u32).cast_signed()) }
     }
 }
 
-fn number(address: Val) -> u64 {
-    match address {
-        Val::I32(address) => address.cast_unsigned().into(),
-        Val::I64(address) => address.cast_unsigned(),
-        _ => 0,
-    }
+/// An export that takes an address or a size. It may look able to suspend, if only to report an error.
+fn export<T, R: WasmResults>(
+    instance: wasmtime::Instance,
+    store: &mut Store<T>,
+    name: &str,
+) -> Option<TypedFunc<u32, R>> {
+    let plain = instance.get_typed_func(&mut *store, name);
+    plain.or_else(|_| instance.get_typed_func(store, &format!("{SUSPENDING_PREFIX}{name}"))).ok()
 }

@@ -51,7 +51,7 @@ fn dropped_and_trapped_calls_give_their_stacks_back() {
 #[test]
 fn a_stack_that_malloc_cannot_give_is_an_error() {
     let library = c_library(&[WITH_ALLOCATOR, "-Wl,--max-memory=1048576"]);
-    for size in [1 << 21, 1 << 32, u64::MAX] {
+    for size in [1 << 21, u32::MAX] {
         let instance = program(&library).stack_size(size).instantiate(store()).unwrap();
         let first = suspend(&instance, "fill", 1);
         assert!(call(&instance, "fill", 2).unwrap_err().to_string().contains("out of memory"));

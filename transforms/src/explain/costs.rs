@@ -9,7 +9,7 @@ use super::routes::{Calls, Hop, Walk};
 
 pub fn of_imports(explanation: &Explanation) -> Vec<ImportCost<'_>> {
     let blocking = explanation
-        .functions
+        .functions()
         .par_iter()
         .filter(|function| matches!(explanation.actual.0[function.id()], Some(Hop::Blocks)));
     let costs = blocking.map(|import| {

@@ -24,7 +24,7 @@ fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
     let inputs = functions.len();
     let blocking = selection.blocking.clone();
     let has_own_runtime = has_own_runtime(&module);
-    let stack_pointer = None;
+    let stack_pointer = scheduler::find_stack_pointer(&module);
 
     let suspender = match scheduler::link(&mut module, &mut selection, options)? {
         true => Suspender::Scheduler,

@@ -1,13 +1,10 @@
 //! Runs a program that suspends itself. It has no uninstrumented form, so it runs once, with the checks on.
 
-use wasm_fermata::{Globals, Options, Suspender};
+use wasm_fermata::{Globals, Options, Suspender, TaskFailure};
 use wasmtime::{Global, Instance, Linker, Module, Store, Val, ValType};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 
 use super::{Ending, Finding, Subject, hole};
-
-/// The scheduler's exit codes for a deadlock, an overflow and a misuse.
-const SCHEDULER_FAILURES: std::ops::RangeInclusive<i32> = 121..=123;
 
 pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::Result<Finding> {
     let output = wasm_fermata::transform(subject.binary, &options.globals(Globals::Exported))?;
@@ -39,7 +36,7 @@ pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::R
             format!("the program ended with {ending} of its own, outside any unwind or rewind"),
             "`fermata run` shows the backtrace",
         ),
-        Ending::Exit(code) if uses_tasks && SCHEDULER_FAILURES.contains(&code) => {
+        Ending::Exit(code) if uses_tasks && TaskFailure::from_exit_code(code).is_some() => {
             Finding::fault(format!("the scheduler stopped the program with {ending}"), "see its message above")
         }
         _ if !probe.has_unwound(&mut store) => Finding::never_suspended("give it input that makes it switch"),
