@@ -8,7 +8,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# With one target directory, one profile and locked versions, wasmtime is built once for all routes.
+# With the tests' target directory, profile and locked versions, all routes share their build of wasmtime.
 target=${CARGO_TARGET_DIR:-$root/target}
 mkdir -p "$target"
 CARGO_TARGET_DIR=$(cd "$target" && pwd)
@@ -16,7 +16,7 @@ export CARGO_TARGET_DIR
 
 # Usage: install ROUTE SOURCE_ARGUMENT...
 install() {
-  cargo install --quiet --locked --root "$scratch/$1" "${@:2}"
+  cargo install --quiet --debug --locked --root "$scratch/$1" "${@:2}"
 }
 
 from_path() {

@@ -5,16 +5,17 @@ use wasmtime::{Global, Instance, Linker, Module, Store, Val, ValType};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 
 use super::{Ending, Finding, Subject, hole};
+use crate::run::wasi;
 
 pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::Result<Finding> {
     let output = wasm_fermata::transform(subject.binary, &options.globals(Globals::Exported))?;
     let module = Module::new(&subject.engine, &output.wasm)?;
     let mut linker = Linker::new(&subject.engine);
     p1::add_to_linker_sync(&mut linker, |context| context)?;
-    super::require_command(&linker, &module)?;
+    let linked = wasi::link_command(&linker, &module)?;
 
     let mut store = Store::new(&subject.engine, context);
-    let instance = linker.instantiate(&mut store, &module)?;
+    let instance = linked.instantiate(&mut store)?;
     let probe = Probe::attach(instance, &mut store)?;
     let ending = match instance.get_typed_func::<(), ()>(&mut store, "_start")?.call(&mut store, ()) {
         Ok(()) if probe.is_suspending(&mut store) => {

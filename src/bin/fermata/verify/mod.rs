@@ -138,14 +138,3 @@ fn verify(input: &[u8], options: &Options, context: WasiP1Ctx) -> anyhow::Result
     }
     Ok(finding)
 }
-
-fn require_command<T: 'static>(wasi: &wasmtime::Linker<T>, module: &wasmtime::Module) -> anyhow::Result<()> {
-    const HELP: &str =
-        "`fermata verify` runs WASI commands; on another host, test the output of `instrument --asserts`";
-    wasi.instantiate_pre(module).map_err(|error| terminal::mistake(format!("{error:#}"), HELP))?;
-    let start = module.get_export("_start");
-    if !start.is_some_and(|start| start.func().is_some_and(|ty| ty.params().len() + ty.results().len() == 0)) {
-        return Err(terminal::mistake("it exports no `_start` function without parameters or results", HELP));
-    }
-    Ok(())
-}

@@ -8,6 +8,7 @@ use wasmtime_wasi::p1::{self, WasiP1Ctx};
 
 use super::effects::{self, Watch, Write};
 use super::{Ending, Subject};
+use crate::run::wasi::link_command;
 use crate::terminal;
 
 /// How much of a call's data is kept to be shown.
@@ -79,7 +80,7 @@ impl Original {
         let module = Module::new(&subject.engine, subject.binary)?;
         let mut wasi = Linker::new(&subject.engine);
         p1::add_to_linker_sync(&mut wasi, |recorder: &mut Recorder| &mut recorder.wasi)?;
-        super::require_command(&wasi, &module)?;
+        link_command(&wasi, &module)?;
         let memory = module.get_export("memory");
         if !memory.is_some_and(|memory| memory.memory().is_some_and(|ty| !ty.is_shared() && !ty.is_64())) {
             let help = "`fermata verify` runs programs for wasm32-wasip1, without threads";
