@@ -55,7 +55,18 @@ pub mod host;
 #[cfg(feature = "walrus")]
 pub mod walrus;
 
-pub use wasm_fermata_transforms::*;
+// The transformation.
+pub use wasm_fermata_transforms::{C_HEADER, to_binary, transform};
+// Its options.
+pub use wasm_fermata_transforms::{Globals, InlineLimits, KeepNames, OptLevel, Options, Phase, Progress, Strategy};
+// Its results and failures.
+pub use wasm_fermata_transforms::{
+    Cause, Damage, DebugError, Error, InstrumentedFunction, Output, Report, SchedulerError, TaskFailure, Warning,
+};
+// The analysis on its own.
+pub use wasm_fermata_transforms::{
+    Chain, ChainEnd, Explanation, FunctionInfo, ImportCost, IndirectCost, Link, Obstacle, Suspender, Verdict, explain,
+};
 
 /// Keeps the code in the guide compiling.
 #[cfg(all(doctest, feature = "run"))]
