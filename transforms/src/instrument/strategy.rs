@@ -52,52 +52,41 @@ impl Strategy {
     pub(super) fn policy(self) -> Policy {
         let mut policy = match self {
             Self::Shared => Policy::SHARED,
-            Self::Scoped => {
-                Policy { restores_in_scopes: true, dead_local: 8, dead_local_in_loop: 400, ..Policy::SHARED }
-            }
-            Self::Exact => Policy {
-                restores_in_scopes: true,
-                dead_local: 4000,
-                dead_local_in_loop: 4000,
-                inline: true,
-                ..Policy::SHARED
-            },
+            Self::Scoped => Policy { restores_in_scopes: true, zeroes: Zeroes::WrittenInLoops, ..Policy::SHARED },
+            Self::Exact => Policy { restores_in_scopes: true, zeroes: Zeroes::All, inline: true, ..Policy::SHARED },
         };
         // TUNING
-        if let Some(v) = knob("DL") {
-            policy.dead_local = v;
-        }
-        if let Some(v) = knob("DLL") {
-            policy.dead_local_in_loop = v;
-        }
-        if let Some(v) = knob("INL") {
-            policy.inline = v != 0;
-        }
+        if let Some(v) = knob("Z") { policy.zeroes = [Zeroes::None, Zeroes::WrittenInLoops, Zeroes::All][v as usize]; }
+        if let Some(v) = knob("INL") { policy.inline = v != 0; }
         policy
     }
 }
 
-pub(super) fn knob(name: &str) -> Option<u64> {
-    std::env::var(name).ok()?.parse().ok()
-}
+pub(super) fn knob(name: &str) -> Option<u64> { std::env::var(name).ok()?.parse().ok() }
 
 /// The choices that a strategy consists of.
 #[derive(Clone, Copy)]
 pub(super) struct Policy {
     /// Whether a local that is dead at the start of a scope is restored inside that scope.
     pub restores_in_scopes: bool,
-    /// What it is worth not to save one dead local at one site, in sixteenths of a byte of code.
-    pub dead_local: u64,
-    pub dead_local_in_loop: u64,
+    pub zeroes: Zeroes,
     /// Whether sharing may make a frame only a little larger than the function's largest exact one.
     pub bounds_frames: bool,
     /// Whether to save and restore without helper calls.
     pub inline: bool,
 }
 
+/// For which dead locals of a shared segment a site saves zero, so that they stay dead on the normal path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Zeroes {
+    None,
+    /// Keeping one of these alive would carry it around the loop.
+    WrittenInLoops,
+    All,
+}
+
 impl Policy {
-    pub const SHARED: Self =
-        Self { restores_in_scopes: false, dead_local: 0, dead_local_in_loop: 0, bounds_frames: true, inline: false };
+    pub const SHARED: Self = Self { restores_in_scopes: false, zeroes: Zeroes::None, bounds_frames: true, inline: false };
     /// The last resort for a function in which anything else would take quadratic space.
     pub const SINGLE_LAYOUT: Self = Self { bounds_frames: false, ..Self::SHARED };
 

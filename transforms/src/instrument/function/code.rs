@@ -112,7 +112,6 @@ pub struct Site {
 /// A construct that cannot be opened early, so that a rewind has to pass through its start.
 pub struct Scope {
     pub entrance: Entrance,
-    pub in_loop: bool,
     /// The blocks that open at its start, in the order in which they close.
     pub early_blocks: Vec<Label>,
     pub targets: Vec<Target>,

@@ -2,17 +2,19 @@
 //!
 //! `unwind` adds the way out of each site, and `rewind` the way back in.
 
+use smallvec::SmallVec;
 use wasm_encoder::{BlockType, Instruction};
 
 use super::Context;
 use super::code::{Code, Form, Kind, Label, Op};
 use super::layout::Layout;
+use super::local_set::LocalSet;
 use super::locals::{Local, Locals};
 use super::unwind::Exits;
 use super::writer::{Mark, Writer};
 use crate::instrument::helpers::{Late, Unfinished};
 use crate::instrument::tail_calls::Tagged;
-use crate::module::{Body, FuncId, TypeId, VALIDATED, operator_at};
+use crate::module::{Body, FuncId, TypeId, VALIDATED, operator_at, push_default};
 use crate::write::shortest;
 
 const BRANCH_HINTS: &str = "metadata.code.branch_hint";
@@ -69,7 +71,7 @@ impl Emitter<'_, '_> {
             Kind::Set(_) => self.copy(op),
             Kind::Site(site) => {
                 self.copy(op);
-                self.test_for_unwind(site as usize);
+                self.test_for_unwind(site as usize, index);
             }
             Kind::Dispatch(scope) => self.start_scope(scope as usize, index),
             Kind::Open(label) => self.open(op, label),
@@ -118,6 +120,17 @@ impl Emitter<'_, '_> {
     pub fn assert_non_null(&mut self, local: Local) {
         if self.locals.is_relaxed(local) {
             self.out.code().ref_as_non_null();
+        }
+    }
+
+    pub fn zero(&mut self, locals: &LocalSet) {
+        let mut by_type: SmallVec<[_; 8]> = locals.iter().map(|local| (self.locals.ty(local), local.0)).collect();
+        by_type.sort_unstable();
+        for run in by_type.chunk_by(|a, b| a.0 == b.0) {
+            let mut code = self.out.code();
+            push_default(&mut code, run[0].0);
+            run[1..].iter().for_each(|&(_, local)| _ = code.local_tee(local));
+            code.local_set(run[0].1);
         }
     }
 

@@ -5,6 +5,7 @@
 //! linear however deeply they nest.
 
 use super::code::{Code, Form, Kind, Label};
+use super::local_set::LocalSet;
 use super::locals::Local;
 
 pub type Node = u32;
@@ -32,6 +33,7 @@ pub struct Flow {
     pub scopes: Vec<Node>,
     /// The node that a branch to each label leads to.
     pub labels: Vec<Node>,
+    pub written_in_loops: LocalSet,
 }
 
 impl Flow {
@@ -55,6 +57,8 @@ struct Builder<'c> {
     pending: Vec<Node>,
     /// For each local, the last node that read it and the last that wrote it.
     last_access: Vec<[Node; 2]>,
+    open_loops: u32,
+ any: bool,
 }
 
 pub fn build(code: &Code) -> Flow {
@@ -66,11 +70,13 @@ pub fn build(code: &Code) -> Flow {
         sites: vec![UNKNOWN; code.sites.len()],
         scopes: vec![UNKNOWN; code.scopes.len()],
         labels: vec![UNKNOWN; code.constructs.len()],
+ written_in_loops: LocalSet::default(),
     };
     let mut builder = Builder {
         code,
         flow,
         current: Some(0),
+ open_loops: 0, any: crate::instrument::strategy::knob("ANY") == Some(1),
         edges: Vec::new(),
         branches: Vec::new(),
         pending: vec![UNKNOWN; code.constructs.len()],
@@ -132,6 +138,7 @@ impl Builder<'_> {
         };
         if !already {
             self.flow.accesses.push(Access { node, local, is_write });
+ if is_write && self.open_loops > 0 { self.flow.written_in_loops.insert(local); }
         }
     }
 
@@ -155,7 +162,7 @@ impl Builder<'_> {
         let construct = self.code.construct(label);
         match construct.form {
             Form::Block => {}
-            Form::Loop => self.flow.labels[label.index()] = self.split(),
+            Form::Loop => { self.open_loops += u32::from(construct.has_site || self.any); self.flow.labels[label.index()] = self.split(); }
             Form::If => {
                 self.pending[label.index()] = self.current.unwrap_or(UNKNOWN);
                 self.split();
@@ -181,6 +188,7 @@ impl Builder<'_> {
     fn end(&mut self, label: Label) {
         let form = self.code.construct(label).form;
         if form == Form::Loop {
+            self.open_loops -= u32::from(self.code.construct(label).has_site || self.any);
             // No branch leads to the end of a loop.
             self.split();
             return;

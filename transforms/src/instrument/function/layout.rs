@@ -17,23 +17,25 @@
 
 use std::ops::Range;
 
-use super::code::{Code, Goal};
-use super::grouping::{Grouping, Member};
+use super::code::{Code, Goal, Target};
+use super::grouping::Grouping;
 use super::liveness::Liveness;
 use super::local_set::LocalSet;
-use crate::instrument::strategy::Policy;
+use crate::instrument::strategy::{Policy, Zeroes};
 
 pub struct Layout {
     pub scopes: Vec<ScopeLayout>,
     pub site_numbers: Vec<u32>,
 }
 
-#[derive(Default)]
 pub struct ScopeLayout {
     pub common: LocalSet,
     /// Locals that the code after a target reads although their values do not matter to a rewind.
     /// Setting them in the dispatch tells the engine that they are dead at the start of the scope.
     pub cleared: LocalSet,
+    /// For each target, the locals that its segments hold although they are dead there. Setting
+    /// them on the way out tells the engine so.
+    pub zeroed: Vec<LocalSet>,
     /// In the order of their sites' numbers.
     pub groups: Vec<Group>,
     pub sites: Range<u32>,
@@ -61,7 +63,7 @@ pub fn plan(code: &Code, liveness: &Liveness, policy: &Policy) -> Layout {
     let budget = 2 * code.ops.len() + 256;
     let policies = [policy, &Policy::SHARED, &Policy::SINGLE_LAYOUT];
     let mut attempts = policies.into_iter().zip([budget, budget, usize::MAX]);
-    let scopes = attempts.find_map(|(policy, budget)| assign_segments(code, liveness, policy, budget));
+    let scopes = attempts.find_map(|(policy, budget)| Planner::new(code, liveness, policy).assign_segments(budget));
     let mut layout =
         Layout { scopes: scopes.expect("the last attempt has no budget"), site_numbers: vec![0; code.sites.len()] };
     layout.scopes[0].common.add_all(&liveness.everywhere);
@@ -69,58 +71,100 @@ pub fn plan(code: &Code, liveness: &Liveness, policy: &Policy) -> Layout {
     layout
 }
 
-/// Works from the innermost scopes outwards. Gives up once the segments list more than `budget` locals.
-fn assign_segments(code: &Code, liveness: &Liveness, policy: &Policy, mut budget: usize) -> Option<Vec<ScopeLayout>> {
-    let site_needs = |site: usize| {
-        let mut needs = liveness.sites[site].clone();
-        code.sites[site].operand_sources.iter().for_each(|&local| needs.insert(local));
-        needs
-    };
-    let references: LocalSet = code.locals.all().filter(|&local| code.locals.is_reference(local)).collect();
-    // A saved reference takes a slot that only one rewind can use, so none is saved while it is dead.
-    let unshared = if policy.bounds_frames { references.clone() } else { LocalSet::default() };
-    let mut layouts: Vec<_> = code.scopes.iter().map(|_| ScopeLayout::default()).collect();
-    let mut scope_needs = vec![LocalSet::default(); code.scopes.len()];
+struct Planner<'p> {
+    code: &'p Code,
+    liveness: &'p Liveness,
+    policy: &'p Policy,
+    references: LocalSet,
+    /// A saved reference takes a slot that only one rewind can use, so none is saved while it is dead.
+    unshared: LocalSet,
+    zeroable: LocalSet,
+}
 
-    for (index, scope) in code.scopes.iter().enumerate().rev() {
-        let mut members: Vec<_> = (scope.targets.iter())
-            .map(|target| match target.goal {
-                Goal::Site(site) => Member { needs: site_needs(site), in_loop: scope.in_loop },
-                Goal::Scope(inner) => {
-                    Member { needs: std::mem::take(&mut scope_needs[inner]), in_loop: code.scopes[inner].in_loop }
-                }
-            })
-            .collect();
-        let mut outside = LocalSet::default();
-        if index > 0 {
-            members.iter().for_each(|member| outside.add_all(&member.needs));
-            outside = outside.without(&unshared);
-            if policy.restores_in_scopes {
-                outside = outside.intersection(&liveness.scopes[index]);
-            } else if !policy.allows(outside.len(), members.iter().map(|member| member.needs.len()).max().unwrap_or(0))
-            {
-                outside = members.iter().fold(outside, |common, member| common.intersection(&member.needs));
-            }
-            scope.kept.iter().for_each(|&local| outside.insert(local));
-            members.iter_mut().for_each(|member| member.needs = member.needs.without(&outside));
-        }
-
-        let layout = &mut layouts[index];
-        (layout.common, layout.groups) = Grouping { policy, unshared: &unshared }.divide(&members);
-        if index > 0 && policy.restores_in_scopes {
-            for group in &layout.groups {
-                for &target in &group.targets {
-                    layout.cleared.add_all(&liveness.targets[index][target].without(&group.locals));
-                }
-            }
-            let defined = [&layout.common, &outside, &liveness.scopes[index], &references];
-            layout.cleared = defined.iter().fold(std::mem::take(&mut layout.cleared), |rest, set| rest.without(set));
-        }
-        let listed = layout.groups.iter().map(|group| group.locals.len()).sum::<usize>();
-        budget = budget.checked_sub(listed + layout.common.len() + layout.cleared.len())?;
-        scope_needs[index] = outside;
+impl<'p> Planner<'p> {
+    fn new(code: &'p Code, liveness: &'p Liveness, policy: &'p Policy) -> Self {
+        let references: LocalSet = code.locals.all().filter(|&local| code.locals.is_reference(local)).collect();
+        let unshared = if policy.bounds_frames { references.clone() } else { LocalSet::default() };
+        let zeroable = match policy.zeroes {
+            Zeroes::None => LocalSet::default(),
+            Zeroes::WrittenInLoops => liveness.written_in_loops.clone(),
+            Zeroes::All => code.locals.all().collect(),
+        };
+        let kept = code.scopes.iter().flat_map(|scope| &scope.kept).copied().collect();
+        let zeroable = zeroable.without(&references).without(&kept);
+        Self { code, liveness, policy, references, unshared, zeroable }
     }
-    Some(layouts)
+
+    /// Works from the innermost scopes outwards. Gives up once the layout lists more than `budget` locals.
+    fn assign_segments(&self, mut budget: usize) -> Option<Vec<ScopeLayout>> {
+        let mut layouts = Vec::with_capacity(self.code.scopes.len());
+        let mut scope_needs = vec![LocalSet::default(); self.code.scopes.len()];
+        for (index, scope) in self.code.scopes.iter().enumerate().rev() {
+            let needs_of = |target: &Target| match target.goal {
+                Goal::Site(site) => self.site_needs(site),
+                Goal::Scope(inner) => std::mem::take(&mut scope_needs[inner]),
+            };
+            let needs: Vec<_> = scope.targets.iter().map(needs_of).collect();
+            scope_needs[index] = self.restored_outside(index, &needs);
+            let layout = self.scope_layout(index, &needs, &scope_needs[index]);
+            let sets = layout.groups.iter().map(|group| &group.locals).chain(&layout.zeroed);
+            budget = budget.checked_sub(sets.chain([&layout.common, &layout.cleared]).map(LocalSet::len).sum())?;
+            layouts.push(layout);
+        }
+        layouts.reverse();
+        Some(layouts)
+    }
+
+    fn site_needs(&self, site: usize) -> LocalSet {
+        let mut needs = self.liveness.sites[site].clone();
+        let sources = self.code.sites[site].operand_sources.iter().copied();
+        sources.filter(|&local| !self.liveness.everywhere.contains(local)).for_each(|local| needs.insert(local));
+        needs
+    }
+
+    /// What the scopes around this one restore for it.
+    fn restored_outside(&self, scope: usize, needs: &[LocalSet]) -> LocalSet {
+        let mut outside = LocalSet::default();
+        if scope == 0 {
+            return outside;
+        }
+        needs.iter().for_each(|needs| outside.add_all(needs));
+        outside = outside.without(&self.unshared);
+        if self.policy.restores_in_scopes {
+            outside = outside.intersection(&self.liveness.scopes[scope]);
+        } else if !self.policy.allows(outside.len(), needs.iter().map(LocalSet::len).max().unwrap_or(0)) {
+            outside = needs.iter().fold(outside, |common, needs| common.intersection(needs));
+        }
+        self.code.scopes[scope].kept.iter().for_each(|&local| outside.insert(local));
+        outside
+    }
+
+    fn scope_layout(&self, scope: usize, needs: &[LocalSet], outside: &LocalSet) -> ScopeLayout {
+        let inside: Vec<_> = needs.iter().map(|needs| needs.without(outside)).collect();
+        let grouping = Grouping { policy: self.policy, unshared: &self.unshared, zeroable: &self.zeroable };
+        let (common, groups) = grouping.divide(&inside);
+        let mut zeroed = vec![LocalSet::default(); needs.len()];
+        let mut cleared = LocalSet::default();
+        for group in &groups {
+            let mut saved = group.locals.clone();
+            saved.add_all(&common);
+            let saved = saved.intersection(&self.zeroable);
+            for &target in &group.targets {
+                zeroed[target] = saved.without(&needs[target]);
+                let zo = crate::instrument::strategy::knob("ZO").unwrap_or(1);
+                if zo == 2 || zo == 1 && matches!(self.code.scopes[scope].targets[target].goal, Goal::Scope(_)) {
+                    // Otherwise they would be alive throughout the inner scope.
+                    zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
+                }
+                if scope > 0 && self.policy.restores_in_scopes {
+                    cleared.add_all(&self.liveness.targets[scope][target].without(&group.locals));
+                }
+            }
+        }
+        let defined = [&common, outside, &self.liveness.scopes[scope], &self.references];
+        let cleared = defined.iter().fold(cleared, |rest, set| rest.without(set));
+        ScopeLayout { common, cleared, zeroed, groups, sites: 0..0 }
+    }
 }
 
 /// Gives the sites of each scope, group and target consecutive numbers, the longest runs last.

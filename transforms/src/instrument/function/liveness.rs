@@ -11,7 +11,6 @@ use super::local_set::LocalSet;
 /// Steps for each node and edge. Compiled code needs a tenth of this.
 const BUDGET: usize = 40;
 
-#[derive(Default)]
 pub struct Liveness {
     /// What the code after each site reads, with what its handlers read.
     pub sites: Vec<LocalSet>,
@@ -21,6 +20,7 @@ pub struct Liveness {
     pub targets: Vec<Vec<LocalSet>>,
     /// Locals that were not solved, and are in none of the sets above.
     pub everywhere: LocalSet,
+    pub written_in_loops: LocalSet,
 }
 
 pub fn solve(code: &Code) -> Liveness {
@@ -55,7 +55,7 @@ pub fn solve(code: &Code) -> Liveness {
     let mut at_target = |resume: Option<_>| resume.and_then(|_| answers.next()).unwrap_or_default();
     let targets =
         code.scopes.iter().map(|scope| scope.targets.iter().map(|target| at_target(target.resume)).collect()).collect();
-    Liveness { sites, scopes, targets, everywhere }
+    Liveness { sites, scopes, targets, everywhere, written_in_loops: flow.written_in_loops }
 }
 
 #[derive(Clone, Copy)]

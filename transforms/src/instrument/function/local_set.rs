@@ -29,6 +29,11 @@ impl LocalSet {
         })
     }
 
+    pub fn contains(&self, local: Local) -> bool {
+        let (word, bit) = Self::place(local);
+        self.word(word) & bit != 0
+    }
+
     pub fn insert(&mut self, local: Local) {
         let (word, bit) = Self::place(local);
         self.insert_word(word, bit);

@@ -59,7 +59,7 @@ pub fn restructure(context: &Context, decoded: Decoded) -> Code {
     let frames = vec![Frame { base: 0, outer: 0, body: 0, pending_else: None }];
     let mut this = Restructurer { context, input: &input, effects: &effects, code, operands, frames, scope: 0 };
     this.operands.offset = input[0].start;
-    this.start_scope(Entrance::FallsIn, false, Vec::new());
+    this.start_scope(Entrance::FallsIn, Vec::new());
 
     let mut pushed = &pushed[..];
     for (index, (op, &effect)) in input.iter().zip(&effects).enumerate() {
@@ -82,10 +82,9 @@ impl Restructurer<'_> {
         self.frames.last_mut().expect(VALIDATED)
     }
 
-    fn start_scope(&mut self, entrance: Entrance, is_loop: bool, kept: Vec<Local>) {
-        let in_loop = is_loop || self.code.scopes.get(self.scope).is_some_and(|outer| outer.in_loop);
+    fn start_scope(&mut self, entrance: Entrance, kept: Vec<Local>) {
         self.scope = self.code.scopes.len();
-        self.code.scopes.push(Scope { entrance, in_loop, early_blocks: Vec::new(), targets: Vec::new(), kept });
+        self.code.scopes.push(Scope { entrance, early_blocks: Vec::new(), targets: Vec::new(), kept });
         self.operands.add(Kind::Dispatch(self.scope as u32));
     }
 
@@ -159,7 +158,7 @@ impl Restructurer<'_> {
                 self.operands.clear(usize::MAX, |_| true);
                 self.resume_here(Goal::Scope(self.code.scopes.len()));
                 self.operands.out.push(self.input[index]);
-                self.start_scope(Entrance::FallsIn, false, Vec::new());
+                self.start_scope(Entrance::FallsIn, Vec::new());
                 self.frame().body = self.scope;
             }
         }
@@ -190,7 +189,7 @@ impl Restructurer<'_> {
         self.operands.copy(index, self.effects[index], params);
         self.operands.park_in(&locals);
         let kept = locals.into_iter().filter(|&local| self.operands.locals.is_relaxed(local)).collect();
-        self.start_scope(Entrance::FallsIn, true, kept);
+        self.start_scope(Entrance::FallsIn, kept);
     }
 
     fn entrance_locals(&mut self, depth: u32, types: &[ValType]) -> Vec<Local> {
@@ -232,8 +231,7 @@ impl Restructurer<'_> {
         let scope = self.code.scopes.len();
         self.code.scopes[body].targets.push(Target { resume: None, goal: Goal::Scope(scope) });
         self.code.handlers[handler].scope = Some(scope as u32);
-        self.scope = body;
-        self.start_scope(Entrance::Throws(thrown), false, kept);
+        self.start_scope(Entrance::Throws(thrown), kept);
     }
 
     /// What a rewind throws to enter a handler, and which locals it needs for that.

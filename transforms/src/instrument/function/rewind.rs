@@ -21,7 +21,6 @@ use super::code::{Entrance, Exception, Goal, Kind, Label, Target, Thrown};
 use super::emit::Emitter;
 use super::writer::Mark;
 use crate::instrument::helpers::Late;
-use crate::module::push_default;
 
 /// A run of more site numbers than this is found by a comparison, not listed in a table. Listing
 /// the sites of nested scopes at every level would be quadratic.
@@ -100,7 +99,7 @@ impl Emitter<'_, '_> {
         }
 
         common.pop(self.context, &mut self.locals, &mut self.out);
-        self.clear_locals(scope);
+        self.zero(&layout.cleared);
         let on_stack = scope == 0 && self.numbers_sites() && self.reads_site_once(&routes);
         if scope == 0 && self.numbers_sites() && !on_stack {
             self.out.code().global_set(self.context.abi.site);
@@ -122,18 +121,6 @@ impl Emitter<'_, '_> {
             }
         }
         self.out.end();
-    }
-
-    fn clear_locals(&mut self, scope: usize) {
-        let mut cleared: Vec<_> =
-            self.layout.scopes[scope].cleared.iter().map(|local| (self.locals.ty(local), local.0)).collect();
-        cleared.sort_unstable();
-        for run in cleared.chunk_by(|a, b| a.0 == b.0) {
-            let mut code = self.out.code();
-            push_default(&mut code, run[0].0);
-            run[1..].iter().for_each(|&(_, local)| _ = code.local_tee(local));
-            code.local_set(run[0].1);
-        }
     }
 
     /// Whether one table at the function's entry tells all its sites apart.

@@ -15,9 +15,10 @@
 //! i32.const 0                              ;; the caller ignores it
 //! ```
 
+use rustc_hash::FxHashMap;
 use wasm_encoder::{BlockType, ValType};
 
-use super::code::{Goal, Kind, Label};
+use super::code::{Goal, Kind, Label, Op};
 use super::emit::Emitter;
 use super::local_set::LocalSet;
 use super::segments::Segment;
@@ -25,13 +26,23 @@ use super::writer::Mark;
 use crate::instrument::helpers::Helper;
 use crate::module::push_default;
 
-/// Saves one segment, and goes on to save the one around it.
+const UNREACHABLE: u8 = 0x00;
+
+/// One step on the way out, after which an unwind goes on to the step's parent.
 struct Exit {
-    segment: Segment,
+    action: Action,
     parent: usize,
-    /// The bytes of this segment and those around it.
+    /// The bytes of its segment and of those around it.
     frame_size: u32,
-    mark: Mark,
+    /// How many sites and other exits lead here.
+    users: u32,
+    /// `None` for one that only one site uses, which is written at that site.
+    mark: Option<Mark>,
+}
+
+enum Action {
+    Save(Segment),
+    Zero(LocalSet),
 }
 
 #[derive(Default)]
@@ -41,6 +52,15 @@ pub struct Exits {
     of_site: Vec<usize>,
     /// Whether the only site is followed by a return anyway, and has nothing to save.
     untested: bool,
+}
+
+impl Exits {
+    fn add(&mut self, action: Action, size: u32, parent: usize) -> usize {
+        self.all[parent].users += 1;
+        let frame_size = self.all[parent].frame_size + size;
+        self.all.push(Exit { action, parent, frame_size, users: 0, mark: Some(Mark::default()) });
+        self.all.len() - 1
+    }
 }
 
 impl Emitter<'_, '_> {
@@ -53,72 +73,119 @@ impl Emitter<'_, '_> {
         Segment::new(self.context, &self.locals, is_outermost && self.numbers_sites(), locals.iter())
     }
 
-    /// Opens a block for each segment, and returns the size of the largest frame.
+    /// Opens a block for each exit, and returns the size of the largest frame.
     pub fn open_exits(&mut self) -> u32 {
-        let code = self.code;
-        if code.sites.is_empty() {
+        if self.code.sites.is_empty() {
             return 0;
         }
+        self.plan_exits();
+        let frame_size = self.exits.all.iter().map(|exit| exit.frame_size).max().unwrap_or(0);
+        if frame_size == 0 {
+            let is_last = |pair: &[Op]| matches!((pair[0].kind, pair[1].kind), (Kind::Site(_), Kind::Return | Kind::End(Label::FUNCTION)));
+            self.exits.untested = self.code.ops.windows(2).any(is_last);
+            if self.exits.untested || self.context.module.signature(self.function).results().is_empty() {
+                self.exits.all.clear();
+                return 0;
+            }
+        }
+        for &exit in &self.exits.of_site {
+            if exit > 0 && self.exits.all[exit].users == 1 && crate::instrument::strategy::knob("NOIF").is_none() {
+                self.exits.all[exit].mark = None;
+            }
+        }
+        let ty = if self.numbers_sites() { BlockType::Result(ValType::I32) } else { BlockType::Empty };
+        for mark in self.exits.all.iter_mut().filter_map(|exit| exit.mark.as_mut()) {
+            *mark = self.out.open(ty);
+        }
+        frame_size
+    }
+
+    fn plan_exits(&mut self) {
+        let (code, context) = (self.code, self.context);
         let segment = self.segment(&self.layout.scopes[0].common, true);
-        let tag_size = self.tagged.map_or(0, |_| {
-            self.owner_segment().size(self.context, &self.locals)
-                + self.context.abi.buffer.size_of([ValType::I32].into_iter())
-        });
-        let frame_size = segment.size(self.context, &self.locals) + tag_size;
-        self.exits.all.push(Exit { segment, parent: 0, frame_size, mark: Mark::default() });
+        let mut frame_size = segment.size(context, &self.locals);
+        if self.tagged.is_some() {
+            frame_size += self.owner_segment().size(context, &self.locals) + context.abi.buffer.size_of([ValType::I32].into_iter());
+        }
+        self.exits.all.push(Exit { action: Action::Save(segment), parent: 0, frame_size, users: 0, mark: Some(Mark::default()) });
         self.exits.of_site = vec![0; code.sites.len()];
 
         let mut of_scope = vec![0; code.scopes.len()];
+        let mut zeroings = FxHashMap::default();
         for (index, (scope, layout)) in code.scopes.iter().zip(&self.layout.scopes).enumerate() {
-            let common = if index == 0 { 0 } else { self.add_exit(&layout.common, of_scope[index]) };
+            let common = if index == 0 { 0 } else { self.add_save(&layout.common, of_scope[index]) };
             for group in &layout.groups {
-                let exit = self.add_exit(&group.locals, common);
+                let save = self.add_save(&group.locals, common);
                 for &target in &group.targets {
+                    let exit = match &layout.zeroed[target] {
+                        zeroed if zeroed.is_empty() => save,
+                        zeroed => *zeroings.entry((save, zeroed)).or_insert_with(|| self.exits.add(Action::Zero(zeroed.clone()), 0, save)),
+                    };
                     match scope.targets[target].goal {
-                        Goal::Site(site) => self.exits.of_site[site] = exit,
+                        Goal::Site(site) => {
+                            self.exits.of_site[site] = exit;
+                            self.exits.all[exit].users += 1;
+                        }
                         Goal::Scope(inner) => of_scope[inner] = exit,
                     }
                 }
             }
         }
-
-        let frame_size = self.exits.all.iter().map(|exit| exit.frame_size).max().unwrap_or(0);
-        if frame_size == 0 {
-            let is_last = |pair: &[super::code::Op]| {
-                matches!((pair[0].kind, pair[1].kind), (Kind::Site(_), Kind::Return | Kind::End(Label::FUNCTION)))
-            };
-            self.exits.untested = code.ops.windows(2).any(is_last);
-            if self.exits.untested || self.context.module.signature(self.function).results().is_empty() {
-                self.exits.all.clear();
-            }
-        }
-        let ty = if self.numbers_sites() { BlockType::Result(ValType::I32) } else { BlockType::Empty };
-        for exit in &mut self.exits.all {
-            exit.mark = self.out.open(ty);
-        }
-        frame_size
     }
 
-    fn add_exit(&mut self, locals: &LocalSet, parent: usize) -> usize {
+    fn add_save(&mut self, locals: &LocalSet, parent: usize) -> usize {
         let segment = self.segment(locals, false);
         if segment.is_empty() {
             return parent;
         }
-        let frame_size = self.exits.all[parent].frame_size + segment.size(self.context, &self.locals);
-        self.exits.all.push(Exit { segment, parent, frame_size, mark: Mark::default() });
-        self.exits.all.len() - 1
+        let size = segment.size(self.context, &self.locals);
+        self.exits.add(Action::Save(segment), size, parent)
     }
 
-    pub fn test_for_unwind(&mut self, site: usize) {
+    fn perform(&mut self, action: &Action) {
+        match action {
+            Action::Save(segment) => segment.push(self.context, &mut self.locals, &mut self.out),
+            Action::Zero(locals) => self.zero(locals),
+        }
+    }
+
+    /// Goes after the call, which is operation `index`.
+    pub fn test_for_unwind(&mut self, site: usize, index: usize) {
         if self.exits.untested {
             return;
         }
-        let exit = self.exits.all.get(self.exits.of_site[site]).map_or(self.mark(Label::FUNCTION), |exit| exit.mark);
-        let (depth, state) = (self.out.depth(exit), self.context.abi.buffer.state);
-        if self.numbers_sites() {
-            self.out.code().i32_const(self.layout.site_numbers[site] as i32).global_get(state).br_if(depth).drop();
-        } else {
-            self.out.code().global_get(state).br_if(depth);
+        let exits = std::mem::take(&mut self.exits.all);
+        let state = self.context.abi.buffer.state;
+        let number = self.numbers_sites().then_some(self.layout.site_numbers[site] as i32);
+        match exits.get(self.exits.of_site[site]) {
+            Some(Exit { mark: None, action, parent, .. }) => {
+                self.out.code().global_get(state);
+                self.out.open_if();
+                self.perform(action);
+                number.map(|number| _ = self.out.code().i32_const(number));
+                self.out.br(exits[*parent].mark.expect("an exit with a child has a block"));
+                self.out.end();
+            }
+            exit => {
+                number.map(|number| _ = self.out.code().i32_const(number));
+                self.out.code().global_get(state);
+                self.out.br_if(exit.and_then(|exit| exit.mark).unwrap_or(self.mark(Label::FUNCTION)));
+                if number.is_some() && !self.ignores_stack(self.code.ops[index + 1]) {
+                    self.out.code().drop();
+                }
+            }
+        }
+        self.exits.all = exits;
+    }
+
+    /// Whether an operation leaves its block and takes nothing from the stack.
+    fn ignores_stack(&self, op: Op) -> bool {
+        let returns_nothing = self.context.module.signature(self.function).results().is_empty();
+        match op.kind {
+            Kind::Return | Kind::Branch(Label::FUNCTION) => returns_nothing,
+            Kind::Branch(label) => matches!(self.code.construct(label).ty, BlockType::Empty),
+            Kind::Exit => self.out.source.bytes()[op.start as usize] == UNREACHABLE,
+            _ => false,
         }
     }
 
@@ -131,11 +198,12 @@ impl Emitter<'_, '_> {
         if !matches!(self.code.ops[index - 1].kind, Kind::Return | Kind::Exit | Kind::Branch(_) | Kind::Table(_)) {
             self.out.locate(self.code.ops[index].start).return_();
         }
-        for (position, exit) in exits.iter().enumerate().rev() {
+        for exit in exits.iter().rev().filter(|exit| exit.mark.is_some()) {
             self.out.end();
-            exit.segment.push(self.context, &mut self.locals, &mut self.out);
-            if exit.parent + 1 < position {
-                self.out.br(exits[exit.parent].mark);
+            self.perform(&exit.action);
+            let parent = exits[exit.parent].mark.expect("an exit with a child has a block");
+            if exit.mark != Some(parent) && self.out.depth(parent) > 0 {
+                self.out.br(parent);
             }
         }
         if let Some(tagged) = self.tagged {
