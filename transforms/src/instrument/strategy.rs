@@ -56,13 +56,19 @@ impl Strategy {
             Self::Exact => Policy { restores_in_scopes: true, zeroes: Zeroes::All, inline: true, ..Policy::SHARED },
         };
         // TUNING
-        if let Some(v) = knob("Z") { policy.zeroes = [Zeroes::None, Zeroes::WrittenInLoops, Zeroes::All][v as usize]; }
-        if let Some(v) = knob("INL") { policy.inline = v != 0; }
+        if let Some(v) = knob("Z") {
+            policy.zeroes = [Zeroes::None, Zeroes::WrittenInLoops, Zeroes::All][v as usize];
+        }
+        if let Some(v) = knob("INL") {
+            policy.inline = v != 0;
+        }
         policy
     }
 }
 
-pub(super) fn knob(name: &str) -> Option<u64> { std::env::var(name).ok()?.parse().ok() }
+pub(super) fn knob(name: &str) -> Option<u64> {
+    std::env::var(name).ok()?.parse().ok()
+}
 
 /// The choices that a strategy consists of.
 #[derive(Clone, Copy)]
@@ -86,7 +92,8 @@ pub(super) enum Zeroes {
 }
 
 impl Policy {
-    pub const SHARED: Self = Self { restores_in_scopes: false, zeroes: Zeroes::None, bounds_frames: true, inline: false };
+    pub const SHARED: Self =
+        Self { restores_in_scopes: false, zeroes: Zeroes::None, bounds_frames: true, inline: false };
     /// The last resort for a function in which anything else would take quadratic space.
     pub const SINGLE_LAYOUT: Self = Self { bounds_frames: false, ..Self::SHARED };
 

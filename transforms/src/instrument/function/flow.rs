@@ -33,6 +33,7 @@ pub struct Flow {
     pub scopes: Vec<Node>,
     /// The node that a branch to each label leads to.
     pub labels: Vec<Node>,
+    /// The locals that are written in a loop which holds a site.
     pub written_in_loops: LocalSet,
 }
 
@@ -58,7 +59,6 @@ struct Builder<'c> {
     /// For each local, the last node that read it and the last that wrote it.
     last_access: Vec<[Node; 2]>,
     open_loops: u32,
- any: bool,
 }
 
 pub fn build(code: &Code) -> Flow {
@@ -70,13 +70,13 @@ pub fn build(code: &Code) -> Flow {
         sites: vec![UNKNOWN; code.sites.len()],
         scopes: vec![UNKNOWN; code.scopes.len()],
         labels: vec![UNKNOWN; code.constructs.len()],
- written_in_loops: LocalSet::default(),
+        written_in_loops: LocalSet::default(),
     };
     let mut builder = Builder {
         code,
         flow,
         current: Some(0),
- open_loops: 0, any: crate::instrument::strategy::knob("ANY") == Some(1),
+        open_loops: 0,
         edges: Vec::new(),
         branches: Vec::new(),
         pending: vec![UNKNOWN; code.constructs.len()],
@@ -138,7 +138,9 @@ impl Builder<'_> {
         };
         if !already {
             self.flow.accesses.push(Access { node, local, is_write });
- if is_write && self.open_loops > 0 { self.flow.written_in_loops.insert(local); }
+            if is_write && self.open_loops > 0 {
+                self.flow.written_in_loops.insert(local);
+            }
         }
     }
 
@@ -162,7 +164,10 @@ impl Builder<'_> {
         let construct = self.code.construct(label);
         match construct.form {
             Form::Block => {}
-            Form::Loop => { self.open_loops += u32::from(construct.has_site || self.any); self.flow.labels[label.index()] = self.split(); }
+            Form::Loop => {
+                self.open_loops += u32::from(construct.has_site);
+                self.flow.labels[label.index()] = self.split();
+            }
             Form::If => {
                 self.pending[label.index()] = self.current.unwrap_or(UNKNOWN);
                 self.split();
@@ -188,7 +193,7 @@ impl Builder<'_> {
     fn end(&mut self, label: Label) {
         let form = self.code.construct(label).form;
         if form == Form::Loop {
-            self.open_loops -= u32::from(self.code.construct(label).has_site || self.any);
+            self.open_loops -= u32::from(self.code.construct(label).has_site);
             // No branch leads to the end of a loop.
             self.split();
             return;

@@ -80,7 +80,13 @@ impl Grouping<'_> {
         for (target, needs) in needs.iter().enumerate() {
             let position = *positions.entry(needs).or_insert_with(|| {
                 let zeroable = needs.intersection(self.zeroable);
-                clusters.push(Cluster { locals: needs.clone(), len: needs.len(), zeroable, variants: 1, targets: Vec::new() });
+                clusters.push(Cluster {
+                    locals: needs.clone(),
+                    len: needs.len(),
+                    zeroable,
+                    variants: 1,
+                    targets: Vec::new(),
+                });
                 clusters.len() - 1
             });
             clusters[position].targets.push(target);
@@ -91,7 +97,8 @@ impl Grouping<'_> {
     fn joining_bytes(&self, cluster: &Cluster, next: &Cluster, largest: usize) -> Option<usize> {
         let added = next.len - next.locals.shared_len(&cluster.locals);
         let same_unshared = || {
-            self.unshared.is_empty() || next.locals.intersection(self.unshared) == cluster.locals.intersection(self.unshared)
+            self.unshared.is_empty()
+                || next.locals.intersection(self.unshared) == cluster.locals.intersection(self.unshared)
         };
         if !self.policy.allows(cluster.len + added, largest) || !same_unshared() {
             return None;

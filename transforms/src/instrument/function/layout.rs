@@ -151,8 +151,7 @@ impl<'p> Planner<'p> {
             let saved = saved.intersection(&self.zeroable);
             for &target in &group.targets {
                 zeroed[target] = saved.without(&needs[target]);
-                let zo = crate::instrument::strategy::knob("ZO").unwrap_or(1);
-                if zo == 2 || zo == 1 && matches!(self.code.scopes[scope].targets[target].goal, Goal::Scope(_)) {
+                if matches!(self.code.scopes[scope].targets[target].goal, Goal::Scope(_)) {
                     // Otherwise they would be alive throughout the inner scope.
                     zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
                 }

@@ -34,7 +34,13 @@ fn type_of(value: Value, locals: &Locals) -> ValType {
 }
 
 impl Segment {
-    pub fn new(context: &Context, locals: &Locals, has_site_number: bool, saved: impl Iterator<Item = Local>) -> Self {
+    pub fn new(
+        context: &Context,
+        locals: &Locals,
+        is_outermost: bool,
+        has_site_number: bool,
+        saved: impl Iterator<Item = Local>,
+    ) -> Self {
         let mut numbers: SmallVec<[Value; 16]> = has_site_number.then_some(None).into_iter().collect();
         let mut references = SmallVec::<[Chunk; 2]>::new();
         for local in saved {
@@ -45,7 +51,7 @@ impl Segment {
             }
         }
         numbers.sort_by_key(|&value| type_of(value, locals));
-        let inline = context.policy.inline;
+        let inline = context.policy.inline && is_outermost;
         let runs = numbers.chunk_by(|&a, &b| inline || type_of(a, locals) == type_of(b, locals));
         let limit = if inline { usize::MAX } else { MOST_PER_HELPER };
         let mut chunks: SmallVec<_> =

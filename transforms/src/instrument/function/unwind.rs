@@ -70,7 +70,7 @@ impl Emitter<'_, '_> {
     }
 
     pub fn segment(&self, locals: &LocalSet, is_outermost: bool) -> Segment {
-        Segment::new(self.context, &self.locals, is_outermost && self.numbers_sites(), locals.iter())
+        Segment::new(self.context, &self.locals, is_outermost, is_outermost && self.numbers_sites(), locals.iter())
     }
 
     /// Opens a block for each exit, and returns the size of the largest frame.
@@ -81,7 +81,9 @@ impl Emitter<'_, '_> {
         self.plan_exits();
         let frame_size = self.exits.all.iter().map(|exit| exit.frame_size).max().unwrap_or(0);
         if frame_size == 0 {
-            let is_last = |pair: &[Op]| matches!((pair[0].kind, pair[1].kind), (Kind::Site(_), Kind::Return | Kind::End(Label::FUNCTION)));
+            let is_last = |pair: &[Op]| {
+                matches!((pair[0].kind, pair[1].kind), (Kind::Site(_), Kind::Return | Kind::End(Label::FUNCTION)))
+            };
             self.exits.untested = self.code.ops.windows(2).any(is_last);
             if self.exits.untested || self.context.module.signature(self.function).results().is_empty() {
                 self.exits.all.clear();
@@ -89,7 +91,7 @@ impl Emitter<'_, '_> {
             }
         }
         for &exit in &self.exits.of_site {
-            if exit > 0 && self.exits.all[exit].users == 1 && crate::instrument::strategy::knob("NOIF").is_none() {
+            if exit > 0 && self.exits.all[exit].users == 1 {
                 self.exits.all[exit].mark = None;
             }
         }
@@ -105,9 +107,16 @@ impl Emitter<'_, '_> {
         let segment = self.segment(&self.layout.scopes[0].common, true);
         let mut frame_size = segment.size(context, &self.locals);
         if self.tagged.is_some() {
-            frame_size += self.owner_segment().size(context, &self.locals) + context.abi.buffer.size_of([ValType::I32].into_iter());
+            frame_size += self.owner_segment().size(context, &self.locals)
+                + context.abi.buffer.size_of([ValType::I32].into_iter());
         }
-        self.exits.all.push(Exit { action: Action::Save(segment), parent: 0, frame_size, users: 0, mark: Some(Mark::default()) });
+        self.exits.all.push(Exit {
+            action: Action::Save(segment),
+            parent: 0,
+            frame_size,
+            users: 0,
+            mark: Some(Mark::default()),
+        });
         self.exits.of_site = vec![0; code.sites.len()];
 
         let mut of_scope = vec![0; code.scopes.len()];
@@ -119,7 +128,9 @@ impl Emitter<'_, '_> {
                 for &target in &group.targets {
                     let exit = match &layout.zeroed[target] {
                         zeroed if zeroed.is_empty() => save,
-                        zeroed => *zeroings.entry((save, zeroed)).or_insert_with(|| self.exits.add(Action::Zero(zeroed.clone()), 0, save)),
+                        zeroed => *zeroings
+                            .entry((save, zeroed))
+                            .or_insert_with(|| self.exits.add(Action::Zero(zeroed.clone()), 0, save)),
                     };
                     match scope.targets[target].goal {
                         Goal::Site(site) => {
@@ -219,7 +230,7 @@ impl Emitter<'_, '_> {
     /// The parameters for which a forwarder has no default to pass, in the order that it pops them.
     fn owner_segment(&self) -> Segment {
         let strict = self.locals.params().rev().filter(|&param| self.locals.is_strict(param));
-        Segment::new(self.context, &self.locals, false, strict)
+        Segment::new(self.context, &self.locals, false, false, strict)
     }
 
     /// Any value of the type.
