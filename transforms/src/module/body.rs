@@ -129,10 +129,14 @@ impl<'a> Body<'a> {
 }
 
 /// Decodes the valid instruction at the start of `bytes`, outside the context of its body.
+#[inline]
 pub fn operator_at(bytes: &[u8]) -> Operator<'_> {
     let index = || BinaryReader::new(&bytes[1..], 0).read_var_u32().expect(VALIDATED);
-    // The reader insists on seeing the construct that these four continue.
     match bytes[0] {
+        // The most frequent, for speed.
+        0x0b => Operator::End,
+        0x10 => Operator::Call { function_index: index() },
+        // The reader insists on seeing the construct that these four continue.
         0x05 => Operator::Else,
         0x07 => Operator::Catch { tag_index: index() },
         0x18 => Operator::Delegate { relative_depth: index() },

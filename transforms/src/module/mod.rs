@@ -19,6 +19,7 @@ use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValTy
 pub use body::{Annotation, Body, BodyBuilder, Origin, operator_at};
 pub use constant::Constant;
 pub use ids::{FuncId, PerFunction, TypeId};
+pub use skip::common_len;
 pub use types::{Hierarchy, Types, is_defaultable, nullable, push_default};
 pub use uses::{Call, Callee, Uses};
 pub use validator::{BodyValidators, FEATURES};

@@ -2,23 +2,77 @@
 
 use std::ops::Range;
 
-use wasmparser::{FrameKind, FrameStack, VisitOperator, VisitSimdOperator};
+use wasmparser::{BinaryReader, FrameKind, FrameStack, VisitOperator, VisitSimdOperator};
 
 use super::{Body, VALIDATED};
 
 impl Body<'_> {
     /// Finds where instructions end, at a fraction of the cost of decoding them.
     pub fn instruction_ranges(&self) -> impl Iterator<Item = Range<u32>> {
-        let mut reader = self.parsed().get_binary_reader_for_operators().expect(VALIDATED);
+        self.instruction_ranges_in(self.code_range())
+    }
+
+    pub fn instruction_ranges_in(&self, mut rest: Range<u32>) -> impl Iterator<Item = Range<u32>> {
         let bytes = self.bytes();
         std::iter::from_fn(move || {
-            let start = reader.original_position();
-            // The reader only asks for the enclosing construct to check `else` and the legacy handlers.
-            let mut skip = Skip(if *bytes.get(start)? == 0x05 { FrameKind::If } else { FrameKind::LegacyTry });
-            reader.visit_operator(&mut skip).expect(VALIDATED);
-            Some(start as u32..reader.original_position() as u32)
+            let start = rest.clone().next()?;
+            let instruction = &bytes[start as usize..];
+            rest.start += common_len(instruction).unwrap_or_else(|| any_len(instruction)) as u32;
+            Some(start..rest.start)
         })
     }
+}
+
+/// How to find the last byte of an instruction, as masks over its first eight.
+#[derive(Clone, Copy)]
+struct Shape {
+    /// The continuation bits of the bytes that a final LEB128 may take.
+    number: u64,
+    /// Marks the opcode as the last byte.
+    bare: u64,
+    /// Bits that must be clear for the shape to apply.
+    unusual: u64,
+}
+
+/// The shapes of the opcodes that make up most of any program.
+static SHAPES: [Shape; 256] = {
+    const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
+    let mut shapes = [Shape { number: 0, bare: 0, unusual: 0 }; 256];
+    let mut opcode = 0;
+    while opcode < shapes.len() {
+        let shape = &mut shapes[opcode];
+        match opcode {
+            // end, return, drop, select, and the numeric instructions
+            0x0b | 0x0f | 0x1a | 0x1b | 0x45..=0xc4 => shape.bare = 0x80,
+            // br, br_if, call, locals, globals and integer constants
+            0x0c | 0x0d | 0x10 | 0x20..=0x24 | 0x41 | 0x42 => shape.number = HIGH_BITS << 8,
+            // block, loop and if, without a result
+            0x02..=0x04 => (shape.number, shape.unusual) = (HIGH_BITS << 8, 0x2000),
+            // loads and stores, when the alignment is one byte and names no memory
+            0x28..=0x3e => (shape.number, shape.unusual) = (HIGH_BITS << 16, 0xc000),
+            _ => {}
+        }
+        opcode += 1;
+    }
+    shapes
+};
+
+/// The length of the first instruction, if it is a common one. Opcodes follow each other so
+/// unpredictably that avoiding a branch on them makes this several times as fast as a decoder.
+#[inline]
+pub fn common_len(bytes: &[u8]) -> Option<usize> {
+    let word = u64::from_le_bytes(*bytes.first_chunk()?);
+    let shape = SHAPES[usize::from(word as u8)];
+    let last_bytes = !word & shape.number | shape.bare;
+    (last_bytes != 0 && word & shape.unusual == 0).then(|| last_bytes.trailing_zeros() as usize / 8 + 1)
+}
+
+fn any_len(bytes: &[u8]) -> usize {
+    let mut reader = BinaryReader::new(bytes, 0);
+    // The reader only asks for the enclosing construct to check `else` and the legacy handlers.
+    let mut skip = Skip(if bytes[0] == 0x05 { FrameKind::If } else { FrameKind::LegacyTry });
+    reader.visit_operator(&mut skip).expect(VALIDATED);
+    reader.current_position()
 }
 
 struct Skip(FrameKind);

@@ -50,6 +50,7 @@ fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool) -> Opti
     let bytes = body.bytes();
     let mut builder = None;
     let mut copied = body.code_range().start;
+    let shorten = shorten && may_be_padded(&bytes[copied as usize..]);
     for range in body.instruction_ranges() {
         let instruction = &bytes[range.start as usize..range.end as usize];
         let has_index = matches!(instruction[0], 0x10 | 0x12 | 0x23 | 0x24 | 0xd2);

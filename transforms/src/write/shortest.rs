@@ -5,10 +5,11 @@ use wasmparser::Operator;
 
 use crate::module::{Body, BodyBuilder, VALIDATED, operator_at};
 
-/// Whether an instruction may hold a padded LEB128, which ends in a byte that only extends the sign.
+/// Whether instructions may hold a padded LEB128, which ends in a byte that only extends the sign.
 #[inline]
-pub fn may_be_padded(instruction: &[u8]) -> bool {
-    instruction.len() > 2 && instruction[1..].windows(2).any(|pair| pair[0] >= 0x80 && matches!(pair[1], 0x00 | 0x7f))
+pub fn may_be_padded(code: &[u8]) -> bool {
+    let pairs = code.iter().zip(code.get(1..).unwrap_or_default());
+    pairs.fold(false, |found, (&byte, &next)| found | ((byte >= 0x80) & ((next == 0x00) | (next == 0x7f))))
 }
 
 /// Emits the instruction at `offset` in its shortest encoding.

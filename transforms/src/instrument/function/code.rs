@@ -32,6 +32,8 @@ pub struct Op {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Plain,
+    /// Whole statements without sites or branches, whose accesses end at this entry of [`Code::accesses`].
+    Statements(u32),
     /// It has no effect and cannot trap, so it may run later, or twice.
     Pure,
     Get(Local),
@@ -159,6 +161,8 @@ pub enum Goal {
 pub struct Code {
     pub ops: Vec<Op>,
     pub locals: Locals,
+    /// The locals that `Statements` use, in order, each with whether it is written.
+    pub accesses: Vec<(Local, bool)>,
     pub constructs: Vec<Construct>,
     pub handlers: Vec<Handler>,
     pub sites: Vec<Site>,

@@ -1,7 +1,8 @@
 //! Turns a body into operations, with the effect of each on the operand stack.
 //!
 //! A validator runs alongside and supplies the types. Unreachable code is left out, since its
-//! operands have no types to save.
+//! operands have no types to save. Most statements have nothing to do with a site, and become one
+//! operation for a whole run of them, which neither the validator nor the later steps look into.
 
 use wasm_encoder::BlockType;
 use wasmparser::{Catch, FuncValidator, FuncValidatorAllocations, Operator, ValidatorResources};
@@ -9,7 +10,12 @@ use wasmparser::{Catch, FuncValidator, FuncValidatorAllocations, Operator, Valid
 use super::Context;
 use super::code::{Code, Form, Handler, Kind, Label, Op, Site};
 use super::locals::{Local, Locals};
-use crate::module::{Body, Call, Callee, FuncId, VALIDATED, operator_at};
+use crate::module::{Body, Call, Callee, FuncId, VALIDATED, common_len, operator_at};
+
+const BR_IF: u8 = 0x0d;
+const CALL: u8 = 0x10;
+const LOCAL_GET: u8 = 0x20;
+const LOCAL_TEE: u8 = 0x22;
 
 /// How many operands an operation takes and leaves.
 #[derive(Clone, Copy, Default)]
@@ -26,16 +32,25 @@ pub struct Decoded {
     pub pushed: Vec<wasmparser::ValType>,
 }
 
+/// In accesses to locals.
+const LONGEST_RUN: usize = 1024;
+
 /// What one thread keeps from function to function.
 pub struct Scratch {
     allocations: FuncValidatorAllocations,
     /// Opcodes that mean the same everywhere, learnt on first sight so that they need not be decoded.
     simple: [Option<(Kind, Effect)>; 256],
+    /// Room for the accesses of a run of statements.
+    accesses: Box<[(Local, bool); LONGEST_RUN]>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { allocations: FuncValidatorAllocations::default(), simple: [None; 256] }
+        Self {
+            allocations: FuncValidatorAllocations::default(),
+            simple: [None; 256],
+            accesses: Box::new([(Local(0), false); LONGEST_RUN]),
+        }
     }
 }
 
@@ -63,7 +78,14 @@ pub fn decode(context: &Context, function: FuncId, body: &Body, scratch: &mut Sc
     validator.read_locals(&mut reader).expect(VALIDATED);
     let mut decoder = Decoder::new(context, function, body);
     let bytes = body.bytes();
+    // The validator has to see these being set.
+    let skips_statements = !decoder.out.code.locals.all().any(|local| decoder.out.code.locals.is_relaxed(local));
     while !reader.eof() {
+        if skips_statements && validator.operand_stack_height() == 0 && decoder.unreachable.is_none() {
+            let start = reader.original_position();
+            let end = decoder.skip_statements(bytes, start, scratch, &validator);
+            reader.read_bytes(end - start).expect(VALIDATED);
+        }
         let start = reader.original_position();
         let opcode = bytes[start];
         let known = scratch.simple[usize::from(opcode)].filter(|_| decoder.unreachable.is_none());
@@ -98,11 +120,16 @@ fn is_simple(opcode: u8) -> bool {
 }
 
 #[inline]
+fn index(immediate: &[u8]) -> u32 {
+    match immediate[0] {
+        short @ 0..0x80 => short.into(),
+        _ => wasmparser::BinaryReader::new(immediate, 0).read_var_u32().expect(VALIDATED),
+    }
+}
+
+#[inline]
 fn with_local(kind: Kind, immediate: &[u8]) -> Kind {
-    let local = || match immediate[0] {
-        short @ 0..0x80 => Local(short.into()),
-        _ => Local(wasmparser::BinaryReader::new(immediate, 0).read_var_u32().expect(VALIDATED)),
-    };
+    let local = || Local(index(immediate));
     match kind {
         Kind::Get(_) => Kind::Get(local()),
         Kind::Set(_) => Kind::Set(local()),
@@ -137,10 +164,11 @@ type Validator<'v> = FuncValidator<&'v ValidatorResources>;
 
 impl<'d> Decoder<'d> {
     fn new(context: &'d Context<'d>, function: FuncId, body: &Body) -> Self {
-        let expected = body.bytes().len() / 2 + 4;
+        let expected = body.bytes().len() / 4 + 4;
         let mut code = Code {
             ops: Vec::with_capacity(expected),
             locals: Locals::new(context.module.signature(function).params(), &body.locals()),
+            accesses: Vec::with_capacity(body.bytes().len() / 4),
             constructs: Vec::new(),
             handlers: Vec::new(),
             sites: Vec::new(),
@@ -161,6 +189,65 @@ impl<'d> Decoder<'d> {
         for depth in (0..effect.pushes as usize).rev() {
             self.out.pushed.push(validator.get_operand_type(depth).flatten().expect("reachable operands have types"));
         }
+    }
+
+    /// From an empty stack, passes over the statements that need no closer look. Returns where they end.
+    fn skip_statements(
+        &mut self,
+        bytes: &[u8],
+        mut start: usize,
+        scratch: &mut Scratch,
+        validator: &Validator,
+    ) -> usize {
+        loop {
+            let (mut at, mut height, mut accesses) = (start, 0, 0);
+            let mut whole = (start, 0);
+            while let Some(len) = common_len(&bytes[at..]).filter(|_| accesses < LONGEST_RUN) {
+                let (opcode, immediate) = (bytes[at], bytes[at + 1]);
+                let effect = match scratch.simple[usize::from(opcode)] {
+                    Some((_, effect)) => effect,
+                    None if opcode == CALL
+                        && let Some(effect) = self.plain_call(FuncId(index(&bytes[at + 1..]))) =>
+                    {
+                        effect
+                    }
+                    None => break,
+                };
+                // Written without branches on the opcode, which a processor could not predict.
+                let is_access = (LOCAL_GET..=LOCAL_TEE).contains(&opcode);
+                let local = if is_access & (len > 2) { index(&bytes[at + 1..]) } else { immediate.into() };
+                scratch.accesses[accesses] = (Local(local), opcode != LOCAL_GET);
+                accesses += usize::from(is_access);
+                height = height - effect.pops + effect.pushes;
+                at += len;
+                whole = std::hint::select_unpredictable(height == 0, (at, accesses), whole);
+            }
+
+            let branch = common_len(&bytes[at..]).filter(|_| bytes[at] == BR_IF && height == 1);
+            let branch = branch.map(|len| (self.frame(index(&bytes[at + 1..])).label, at + len));
+            let (end, accesses) = if branch.is_some() { (at, accesses) } else { whole };
+            if end > start {
+                self.out.code.accesses.extend_from_slice(&scratch.accesses[..accesses]);
+                let kind = Kind::Statements(self.out.code.accesses.len() as u32);
+                self.push(Op { kind, start: start as u32, end: end as u32 }, Effect::default(), validator);
+            }
+            let Some((label, after)) = branch else { return end };
+            self.push(
+                Op { kind: Kind::BranchIf(label), start: end as u32, end: after as u32 },
+                Effect::default(),
+                validator,
+            );
+            start = after;
+        }
+    }
+
+    /// The effect of a call, if it is no site and no handler of this function sees its exceptions.
+    fn plain_call(&self, callee: FuncId) -> Option<Effect> {
+        let Context { module, analysis, .. } = self.context;
+        let is_plain =
+            self.frame(0).catcher.is_none() && analysis.site(self.function, Callee::Direct(callee)).is_none();
+        let signature = module.signature(callee);
+        is_plain.then(|| Effect { pops: signature.params().len() as u32, pushes: signature.results().len() as u32 })
     }
 
     /// Records an instruction that the validator has just passed, unless it is unreachable.

@@ -30,6 +30,7 @@ pub struct Emitter<'e, 'a> {
     /// Where each label's block is open. `None` for one that was left out.
     pub marks: Vec<Option<Mark>>,
     pub exits: Exits,
+    has_padding: bool,
 }
 
 /// Returns the body, and the size of its largest frame.
@@ -44,8 +45,10 @@ pub fn emit<'a>(
     let mut marks = vec![None; code.constructs.len()];
     marks[Label::FUNCTION.index()] = Some(Mark::default());
     let tagged = context.tagged.get(&function).copied();
+    let has_padding = shortest::may_be_padded(&source.bytes()[source.code_range().start as usize..]);
     let (code, out) = (&code, Writer::new(source));
-    let mut emitter = Emitter { context, function, code, layout, tagged, locals, out, marks, exits: Exits::default() };
+    let mut emitter =
+        Emitter { context, function, code, layout, tagged, locals, out, marks, exits: Exits::default(), has_padding };
     let frame_size = emitter.open_exits();
     for (index, &op) in code.ops.iter().enumerate() {
         emitter.op(index, op);
@@ -57,7 +60,13 @@ impl Emitter<'_, '_> {
     #[inline]
     fn op(&mut self, index: usize, op: Op) {
         match op.kind {
-            Kind::Plain | Kind::Pure | Kind::Return | Kind::Exit | Kind::Else(_) | Kind::Catch(_) => self.copy(op),
+            Kind::Plain
+            | Kind::Statements(_)
+            | Kind::Pure
+            | Kind::Return
+            | Kind::Exit
+            | Kind::Else(_)
+            | Kind::Catch(_) => self.copy(op),
             Kind::Moved | Kind::MayThrowTo(_) => {}
             Kind::Get(local) | Kind::Tee(local) => {
                 if op.start == op.end {
@@ -109,10 +118,16 @@ impl Emitter<'_, '_> {
     #[inline]
     fn copy(&mut self, op: Op) {
         let source = self.out.source;
-        if op.end - op.start > 2 && shortest::may_be_padded(&source.bytes()[op.start as usize..op.end as usize]) {
-            shortest::emit(self.out.builder(), source, op.start);
-        } else {
-            self.out.copy(op.start, op.end);
+        let is_padded = |start, end| shortest::may_be_padded(&source.bytes()[start as usize..end as usize]);
+        if !self.has_padding || !is_padded(op.start, op.end) {
+            return self.out.copy(op.start, op.end);
+        }
+        for range in source.instruction_ranges_in(op.start..op.end) {
+            if is_padded(range.start, range.end) {
+                shortest::emit(self.out.builder(), source, range.start);
+            } else {
+                self.out.copy(range.start, range.end);
+            }
         }
     }
 

@@ -58,6 +58,8 @@ struct Builder<'c> {
     pending: Vec<Node>,
     /// For each local, the last node that read it and the last that wrote it.
     last_access: Vec<[Node; 2]>,
+    next_access: usize,
+    /// How many of the open loops hold a site.
     open_loops: u32,
 }
 
@@ -76,6 +78,7 @@ pub fn build(code: &Code) -> Flow {
         code,
         flow,
         current: Some(0),
+        next_access: 0,
         open_loops: 0,
         edges: Vec::new(),
         branches: Vec::new(),
@@ -92,6 +95,10 @@ impl Builder<'_> {
         let code = self.code;
         match kind {
             Kind::Plain | Kind::Pure | Kind::Moved => {}
+            Kind::Statements(end) => {
+                let accesses = std::mem::replace(&mut self.next_access, end as usize)..end as usize;
+                code.accesses[accesses].iter().for_each(|&(local, is_write)| self.access(local, is_write));
+            }
             Kind::Get(local) => self.access(local, false),
             Kind::Set(local) | Kind::Tee(local) => self.access(local, true),
             Kind::Site(site) => self.flow.sites[site as usize] = self.split(),

@@ -90,7 +90,12 @@ impl Thunks {
                     functions.iter_mut().for_each(|function| *function = substitute(*function));
                 }
             }
-            module.declare_references(self.substitutes.into_values().collect());
+            // The export that allowed a `ref.func` of the original does not allow one of its thunk.
+            let referenced = module.bodies().flat_map(|(_, body)| &body.uses().references);
+            let thunks: BTreeSet<_> = referenced.filter(|function| tagged.contains(function)).copied().collect();
+            if !thunks.is_empty() {
+                module.declare_references(thunks.into_iter().collect());
+            }
         }
     }
 
