@@ -68,7 +68,13 @@ impl Buffer {
         load(code.global_get(self.header), self.pointer, self.at(0));
         self.advance(code.local_tee(address), size.into());
         load(code.global_get(self.header), self.pointer, self.at(bytes_of(self.pointer)));
-        if self.is_64() { code.i64_gt_u() } else { code.i32_gt_u() }.if_(BlockType::Empty);
+        // The second test is for a sum that wraps around.
+        if self.is_64() {
+            code.i64_gt_u().local_get(address).i64_const(-i64::from(size)).i64_ge_u();
+        } else {
+            code.i32_gt_u().local_get(address).i32_const(-(size as i32)).i32_ge_u();
+        }
+        code.i32_or().if_(BlockType::Empty);
         if let Some(report) = self.on_overflow {
             code.call(report.0);
         }

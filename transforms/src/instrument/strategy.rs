@@ -7,15 +7,15 @@ use crate::OptLevel;
 
 /// How a function lays out its frames and finds its way back to a site.
 ///
-/// The optimisation level chooses for each function; [`Options::force_strategy`](crate::Options::force_strategy) overrides it.
+/// The optimisation level chooses one; [`Options::force_strategy`](crate::Options::force_strategy) overrides it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
     /// Sites share frame layouts, which are restored on entry. This is the smallest.
     Shared,
-    /// Sites share layouts only where that keeps no dead value alive in a loop.
+    /// Values are restored inside or outside each loop, and none is kept alive around one.
     Scoped,
-    /// As `Scoped`, with each site saving exactly what is live, and without helper calls.
+    /// As `Scoped`, but no dead value is ever kept alive, and most frames need no helper call.
     Exact,
 }
 
@@ -50,24 +50,12 @@ impl Strategy {
     }
 
     pub(super) fn policy(self) -> Policy {
-        let mut policy = match self {
+        match self {
             Self::Shared => Policy::SHARED,
             Self::Scoped => Policy { restores_in_scopes: true, zeroes: Zeroes::WrittenInLoops, ..Policy::SHARED },
             Self::Exact => Policy { restores_in_scopes: true, zeroes: Zeroes::All, inline: true, ..Policy::SHARED },
-        };
-        // TUNING
-        if let Some(v) = knob("Z") {
-            policy.zeroes = [Zeroes::None, Zeroes::WrittenInLoops, Zeroes::All][v as usize];
         }
-        if let Some(v) = knob("INL") {
-            policy.inline = v != 0;
-        }
-        policy
     }
-}
-
-pub(super) fn knob(name: &str) -> Option<u64> {
-    std::env::var(name).ok()?.parse().ok()
 }
 
 /// The choices that a strategy consists of.
@@ -78,7 +66,7 @@ pub(super) struct Policy {
     pub zeroes: Zeroes,
     /// Whether sharing may make a frame only a little larger than the function's largest exact one.
     pub bounds_frames: bool,
-    /// Whether to save and restore without helper calls.
+    /// Whether the outermost segment is saved and restored without helper calls.
     pub inline: bool,
 }
 

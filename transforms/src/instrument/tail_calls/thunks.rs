@@ -20,7 +20,7 @@ use crate::module::{
 };
 
 /// How many thunks a chain may have before a call of a slot that the module filled itself.
-const CHAIN_TO_OWN_SLOT: i32 = 3;
+const CHAIN_TO_OWN_SLOT: i32 = 2;
 /// And before any other.
 const CHAIN: i32 = 12;
 
