@@ -80,7 +80,7 @@ fn fixed_frames_are_checked() {
 
 #[test]
 fn variable_frames_are_checked_in_leaves_too() {
-    for function in ["variable", "variable_leaf", "framed_variable_leaf"] {
+    for function in ["variable", "variable_leaf", "framed_variable_leaf", "chosen_leaf", "shifted_leaf"] {
         overflows(&format!("{function} 9000 8192 0"), STACK);
         fits(&format!("{function} 8000 8192 0"));
     }

@@ -35,6 +35,10 @@ OPAQUE static void framed_variable_leaf(void) {
   FILL(array, size);
 }
 
+/* The compiler knows that these sizes need no rounding. */
+OPAQUE static void chosen_leaf(void) { char array[size > 8000 ? 9008 : 8000]; FILL(array, size); }
+OPAQUE static void shifted_leaf(void) { char array[8000u << size / 9000]; FILL(array, size); }
+
 OPAQUE static void looping_leaf(void) {
   for (size_t round = 0; round < size; round++) *(volatile char *)__builtin_alloca(64) = 1;
 }
@@ -71,7 +75,8 @@ static void *resize_main(void *unused) { return NUMBER(fermata_set_main_buffer(6
 #define NAMED(function) {#function, function}
 static const struct { const char *name; void (*function)(void); } functions[] = {
     NAMED(large_leaf), NAMED(huge_frame), NAMED(variable), NAMED(variable_leaf), NAMED(framed_variable_leaf),
-    NAMED(looping_leaf), NAMED(aligned), NAMED(recursive), NAMED(deep_wait), NAMED(lookalikes), NAMED(deadlock)};
+    NAMED(looping_leaf), NAMED(aligned), NAMED(recursive), NAMED(deep_wait), NAMED(lookalikes), NAMED(deadlock),
+    NAMED(chosen_leaf), NAMED(shifted_leaf)};
 
 static void *call(void *function) { return ((void (*)(void))function)(), NULL; }
 

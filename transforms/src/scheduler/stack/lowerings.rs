@@ -151,11 +151,10 @@ impl Scan {
                 self.reads.push(Read { global, offset, is_written_back: false, is_copied: false });
                 return Value::Top { read: self.reads.len() - 1, lowering: None, realigned: false, stored: false };
             }
+            _ if keeps_alignment(operator, operand(2), left, right) => return Value::Aligned { masked: false },
             Operator::I32Sub => return self.subtract(left, right, offset, false),
             Operator::I32Add => return self.add(left, right, offset),
             Operator::I32And => return and(left, right),
-            Operator::I32Mul if left.is_aligned() || right.is_aligned() => return Value::Aligned { masked: false },
-            Operator::I32Shl if matches!(right, Value::Constant(4..32)) => return Value::Aligned { masked: false },
             Operator::GlobalSet { global_index } => self.write(global_index, right, offset),
             Operator::Drop => self.note_copy(right),
             Operator::Block { .. } | Operator::If { .. } | Operator::Try { .. } | Operator::TryTable { .. } => {
@@ -212,7 +211,6 @@ impl Scan {
             }
             (Value::Top { read, .. }, Value::Constant(_), _) => Value::Inside { read, raised: true },
             (_, _, Some(read)) => Value::Inside { read, raised: false },
-            _ if left.is_aligned() && right.is_aligned() => Value::Aligned { masked: false },
             _ => Value::Unknown,
         }
     }
@@ -287,6 +285,19 @@ impl Scan {
         checks.extend(self.writes);
         checks.sort_by_key(|check| check.offset);
         Findings { checks, lowered }
+    }
+}
+
+/// Whether the result is a multiple of 16. LLVM does not round a size that it knows to be one.
+fn keeps_alignment(operator: &Operator, deepest: Value, left: Value, right: Value) -> bool {
+    match operator {
+        Operator::I32Mul => left.is_aligned() || right.is_aligned(),
+        Operator::I32Shl => left.is_aligned() || matches!(right, Value::Constant(4..32)),
+        Operator::I32Add | Operator::I32Sub | Operator::I32Or | Operator::I32Xor => {
+            left.is_aligned() && right.is_aligned()
+        }
+        Operator::Select => deepest.is_aligned() && left.is_aligned(),
+        _ => false,
     }
 }
 
