@@ -34,7 +34,7 @@
 /* To use another allocator, define both, alike in every file. Memory must be aligned to 16 bytes,
  * and neither function may wait. */
 #ifndef FERMATA_MALLOC
-#define FERMATA_MALLOC malloc
+#define FERMATA_MALLOC fermata__malloc
 #define FERMATA_FREE free
 #endif
 
@@ -182,6 +182,18 @@ FERMATA__API void fermata__start(void) {
   fermata__state.started = true;
   fermata__stack_limit(&fermata__stack_low);
   fermata__init(fermata__state.region, sizeof fermata__state.region, &errno);
+}
+
+/* malloc grows memory by just what it needs, and V8 collects garbage at each growth of a large memory.
+ * So when 8 MiB or more has had to grow, this leaves malloc an eighth to spare. */
+FERMATA__API void *fermata__malloc(size_t size) {
+  size_t pages = __builtin_wasm_memory_size(0);
+  void *memory = malloc(size);
+  if (pages >= 128 && __builtin_wasm_memory_size(0) > pages) {
+    void *volatile spare = malloc(pages / 8 * 65536);
+    free(spare);
+  }
+  return memory;
 }
 
 /* The scheduler calls this once it has left the task's stack for good. */
