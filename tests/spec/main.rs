@@ -27,7 +27,6 @@ fn the_suite_passes_under_suspension() {
     scripts.retain(|path| path.to_string_lossy().contains(&env::var("FERMATA_SCRIPT").unwrap_or_default()));
     assert!(!scripts.is_empty(), "there are no scripts to run in {}", root.display());
 
-    let mut failures = Vec::new();
     for (position, configuration) in Configuration::main().iter().enumerate() {
         let run = |path: &PathBuf| script::run(path, path.strip_prefix(&root).unwrap(), configuration);
         let tally = scripts.par_iter().map(run).reduce(Tally::default, Tally::merge);
@@ -35,10 +34,10 @@ fn the_suite_passes_under_suspension() {
         if position == 0 {
             tally.print_skipped();
         }
+        let failures = &tally.failures;
+        assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(60)].join("\n"));
         assert!(tally.suspensions > 0 || tally.assertions == 0, "nothing suspended");
-        failures.extend(tally.failures.iter().map(|failure| format!("{}: {failure}", configuration.name)));
     }
-    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(60)].join("\n"));
 }
 
 fn scripts(root: &Path) -> Vec<PathBuf> {

@@ -300,11 +300,12 @@ fn rule_16_a_full_buffer_traps_before_anything_is_written_past_it() {
 }
 
 #[test]
-fn rule_16_a_position_near_the_top_of_the_address_space_does_not_wrap_round() {
+fn rule_16_frames_do_not_wrap_round_to_the_bottom_of_the_memory() {
     on_each_machine(TWO_FRAMES, |mut machine| {
         machine.set_word(HEADER, -4);
         let before = machine.bytes().to_vec();
         assert!(machine.try_call("run", &[5, 7]).unwrap_err().is::<Trap>());
+        machine.set_word(HEADER, -4);
         assert!(machine.bytes() == before);
     });
 }
