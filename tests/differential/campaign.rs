@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use fermata_testkit::Configuration;
+use fermata_testkit::wasmtime::{self, Engine, Module, RegallocAlgorithm};
+use fermata_testkit::{Configuration, quick_config};
 use wasm_fermata::{Error, Options};
 
 /// What became of one case.
@@ -39,6 +40,14 @@ pub fn seeds(default_count: u64) -> Range<u64> {
 pub fn configuration(seed: u64) -> &'static Configuration {
     static ALL: LazyLock<Vec<Configuration>> = LazyLock::new(Configuration::all);
     &ALL[seed as usize % ALL.len()]
+}
+
+/// Compiling is most of the cost of a case, so this takes the cheapest register allocator.
+pub fn compile(wasm: &[u8]) -> wasmtime::Result<Module> {
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+        Engine::new(quick_config().cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass)).unwrap()
+    });
+    Module::new(&ENGINE, wasm)
 }
 
 /// Transforms a module. A panic becomes the outer error, so that the other seeds still run.

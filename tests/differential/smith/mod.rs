@@ -7,8 +7,6 @@ use arbitrary::Unstructured;
 use fastrand::Rng;
 use fermata_testkit::inject::{BUFFER_MEMORY, inject};
 use fermata_testkit::pause::Schedule;
-use fermata_testkit::quick_engine;
-use fermata_testkit::wasmtime::Module;
 use rayon::prelude::*;
 use wasm_fermata::Error;
 use wasm_smith::{Config, InstructionKind, InstructionKinds, MemoryOffsetChoices};
@@ -39,8 +37,8 @@ fn compare(wasm: &[u8], seed: u64, rng: &mut Rng) -> Result<Verdict, String> {
         Err(Error::UninhabitedResult { .. }) => return Ok(Verdict::Skipped("a result type has no value")),
         Err(error) => return Err(format!("refused: {error}")),
     };
-    let original = Module::new(quick_engine(), wasm).map_err(|error| format!("the original: {error:#}"))?;
-    let output = Module::new(quick_engine(), output).map_err(|error| format!("the output: {error:#}"))?;
+    let original = campaign::compile(wasm).map_err(|error| format!("the original: {error:#}"))?;
+    let output = campaign::compile(&output).map_err(|error| format!("the output: {error:#}"))?;
 
     let expected = observe(&original, &original, Schedule::Never, seed);
     if expected.exhausted {

@@ -1,6 +1,6 @@
 //! The sets of options that make fermata generate different code.
 
-use wasm_fermata::{OptLevel, Options, Strategy};
+use wasm_fermata::{InlineLimits, OptLevel, Options, Strategy};
 
 /// Options, with a name for messages.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ impl Configuration {
         Self::strategies().chain([OptLevel::O2, OptLevel::Oz].map(Self::level)).collect()
     }
 
-    /// The main ones, and also no flag, `-O3`, and each strategy without multi-value.
+    /// The main ones, and also no flag, `-O3`, eager inlining, and each strategy without multi-value.
     pub fn all() -> Vec<Self> {
         let without_multi_value = Self::strategies().map(|Self { name, options, .. }| Self {
             name: format!("{name} without multi-value"),
@@ -27,7 +27,10 @@ impl Configuration {
             multi_value: false,
         });
         let levels = [OptLevel::O0, OptLevel::O3].map(Self::level);
-        levels.into_iter().chain(Self::main()).chain(without_multi_value).collect()
+        let limits = InlineLimits { always: Some(3000), ..InlineLimits::default() };
+        let options = Options::new().level(OptLevel::O2).inline_limits(limits);
+        let eager = Self { name: "-O2 with eager inlining".to_owned(), options, multi_value: true };
+        levels.into_iter().chain([eager]).chain(Self::main()).chain(without_multi_value).collect()
     }
 
     /// Each strategy, forced on every function.

@@ -26,15 +26,18 @@ pub fn compile(module: impl AsRef<[u8]>) -> Module {
     Module::new(engine(), binary).unwrap_or_else(|error| panic!("wasmtime refuses the module: {error:?}"))
 }
 
+/// The settings of [`quick_engine`].
+pub fn quick_config() -> Config {
+    let mut config = config();
+    config.cranelift_opt_level(OptLevel::None).parallel_compilation(false).memory_init_cow(false);
+    config.native_unwind_info(false).generate_address_map(false).wasm_backtrace_max_frames(None);
+    // Otherwise the NaN that an operation makes may depend on the engine's choice of registers.
+    config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+    config
+}
+
 /// An engine for tests that compile thousands of modules, each on one thread, and run them briefly.
 pub fn quick_engine() -> &'static Engine {
-    static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-        let mut config = config();
-        config.cranelift_opt_level(OptLevel::None).parallel_compilation(false).memory_init_cow(false);
-        config.native_unwind_info(false).generate_address_map(false).wasm_backtrace_max_frames(None);
-        // Otherwise the NaN that an operation makes may depend on the engine's choice of registers.
-        config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
-        Engine::new(&config).expect("valid settings")
-    });
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(&quick_config()).expect("valid settings"));
     &ENGINE
 }

@@ -16,7 +16,7 @@ mod wasi;
 pub use clang::Clang;
 pub use command::{Outcome, run, run_with_input};
 pub use configuration::Configuration;
-pub use engine::{compile, config, engine, quick_engine};
+pub use engine::{compile, config, engine, quick_config, quick_engine};
 pub use tempfile::{TempDir, tempdir};
 pub use wasi::{Run, Suspend, Wasi};
 pub use {anyhow, wasmtime};
