@@ -54,8 +54,8 @@ impl WasiArgs {
 pub fn link_command<T: 'static>(wasi: &Linker<T>, module: &Module) -> anyhow::Result<InstancePre<T>> {
     const HELP: &str = "only commands for WASI preview 1 can be run here; call other modules from a host of your own";
     let linked = wasi.instantiate_pre(module).map_err(|error| terminal::mistake(format!("{error:#}"), HELP))?;
-    let start = module.get_export("_start");
-    if !start.is_some_and(|start| start.func().is_some_and(|ty| ty.params().len() + ty.results().len() == 0)) {
+    let start = module.get_export("_start").and_then(|export| export.func().cloned());
+    if start.is_none_or(|ty| ty.params().len() + ty.results().len() > 0) {
         return Err(terminal::mistake("it exports no `_start` function without parameters or results", HELP));
     }
     Ok(linked)
