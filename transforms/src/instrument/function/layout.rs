@@ -59,10 +59,12 @@ impl Layout {
 }
 
 pub fn plan(code: &Code, liveness: &Liveness, policy: &Policy) -> Layout {
-    // Exact frames can take space in the square of the function's size. Sharing more bounds it.
+    // Exact frames can take space in the square of the function's size. Sharing more bounds it,
+    // and is all that is left to do if liveness has already given up.
     let budget = 2 * code.ops.len() + 256;
     let policies = [policy, &Policy::SHARED, &Policy::SINGLE_LAYOUT];
-    let mut attempts = policies.into_iter().zip([budget, budget, usize::MAX]);
+    let mut attempts =
+        policies.into_iter().zip([budget, budget, usize::MAX]).skip(if liveness.everywhere.is_empty() { 0 } else { 2 });
     let scopes = attempts.find_map(|(policy, budget)| Planner::new(code, liveness, policy).assign_segments(budget));
     let mut layout =
         Layout { scopes: scopes.expect("the last attempt has no budget"), site_numbers: vec![0; code.sites.len()] };

@@ -14,6 +14,9 @@ use crate::instrument::helpers::Helper;
 use crate::instrument::side_table::{self, Staleness};
 use crate::module::nullable;
 
+/// Beyond this many values, a helper's call costs little beside the copying.
+const MOST_IN_PLACE: usize = 16;
+
 /// `None` is the site's number, which comes from and goes to the operand stack.
 type Value = Option<Local>;
 
@@ -51,7 +54,7 @@ impl Segment {
             }
         }
         numbers.sort_by_key(|&value| type_of(value, locals));
-        let inline = context.policy.inline && is_outermost;
+        let inline = context.policy.inline && is_outermost && numbers.len() <= MOST_IN_PLACE;
         let runs = numbers.chunk_by(|&a, &b| inline || type_of(a, locals) == type_of(b, locals));
         let limit = if inline { usize::MAX } else { MOST_PER_HELPER };
         let mut chunks: SmallVec<_> =
