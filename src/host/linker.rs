@@ -143,6 +143,7 @@ impl<T> Linker<T> {
     /// Instruments and compiles a module, given as the linker wrote it or as text.
     ///
     /// The imports that block are those defined as blocking so far, so the two cannot disagree.
+    /// Only an alias of one, made through wasmtime's linker, has to be named in the options.
     pub fn compile(&self, module: &[u8], options: Options) -> Result<Program<T>, Error> {
         Program::new(self.inner.clone(), module, options.ignore_imports(true).blocking(&self.blocking))
     }
