@@ -110,6 +110,12 @@ impl<'a> Body<'a> {
         locals
     }
 
+    /// How many locals it declares.
+    pub fn local_count(&self) -> usize {
+        let runs = self.parsed().get_locals_reader().expect(VALIDATED);
+        runs.into_iter().map(|run| run.expect(VALIDATED).0 as usize).sum()
+    }
+
     /// The offsets of the instructions, up to and with the final `end`.
     pub fn code_range(&self) -> Range<u32> {
         let reader = self.parsed().get_binary_reader_for_operators().expect(VALIDATED);

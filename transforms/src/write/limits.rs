@@ -4,7 +4,7 @@
 //! and wasmtime's where those are lower.
 
 use crate::Error;
-use crate::module::{Module, VALIDATED};
+use crate::module::Module;
 
 const BODY_BYTES: usize = 7_654_321;
 const LOCALS: usize = 50_000;
@@ -14,9 +14,7 @@ const MODULE_BYTES: usize = 1 << 30;
 
 pub fn check(module: &Module) -> Result<(), Error> {
     for (id, body) in module.bodies() {
-        let runs = body.parsed().get_locals_reader().expect(VALIDATED).into_iter();
-        let declared: usize = runs.map(|run| run.expect(VALIDATED).0 as usize).sum();
-        let locals = module.signature(id).params().len() + declared;
+        let locals = module.signature(id).params().len() + body.local_count();
         for (what, count, limit) in [("bytes", body.bytes().len(), BODY_BYTES), ("locals", locals, LOCALS)] {
             if count > limit {
                 return Err(Error::FunctionLimit { function: module.display_name(id), what, count, limit });

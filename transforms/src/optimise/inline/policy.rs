@@ -1,7 +1,7 @@
 //! Which of the functions that may be inlined are worth it.
 
 use super::rules::Rules;
-use super::template::{Template, local_count};
+use super::template::Template;
 use crate::analyse::{CallGraph, Control, Runtime, Selection};
 use crate::module::{Callee, FuncId, Module, PerFunction};
 use crate::optimise::hints::{Hint, hinted_calls};
@@ -139,7 +139,7 @@ fn usage(module: &Module, rules: &Rules) -> PerFunction<Usage> {
     let mut usage = module.functions.map(|_| Usage::default());
     unused::roots(module).for_each(|id| usage[id].stays = true);
     for (caller, body) in module.bodies() {
-        let locals = module.signature(caller).params().len() + local_count(body);
+        let locals = module.signature(caller).params().len() + body.local_count();
         body.uses().references.iter().for_each(|&id| usage[id].stays = true);
         for &(call, count) in &body.uses().calls {
             let Callee::Direct(callee) = call.callee else { continue };

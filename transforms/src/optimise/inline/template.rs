@@ -19,7 +19,7 @@ use std::ops::Range;
 use wasm_encoder::{BlockType, ValType};
 
 use super::scan::{Edit, Scan, Shape};
-use crate::module::{Body, BodyBuilder, FuncId, Module, Types, Uses, VALIDATED, push_default};
+use crate::module::{Body, BodyBuilder, FuncId, Module, Types, Uses, push_default};
 
 /// No instruction but `br_table` is longer.
 const LONGEST_INSTRUCTION: u64 = 20;
@@ -45,11 +45,6 @@ pub struct Template<'a> {
     pub shape: Shape,
 }
 
-/// How many locals a body declares.
-pub fn local_count(body: &Body) -> usize {
-    body.parsed().get_locals_reader().expect(VALIDATED).into_iter().map(|run| run.expect(VALIDATED).0 as usize).sum()
-}
-
 impl<'a> Template<'a> {
     /// Returns `None` for a function that is larger than `max_size`, or that cannot be inlined.
     pub fn of(module: &Module<'a>, id: FuncId, max_size: u32) -> Option<Self> {
@@ -57,7 +52,7 @@ impl<'a> Template<'a> {
         let params = signature.params().len();
         let most_instructions = u64::from(max_size) + params as u64;
         if body.code_range().len() as u64 > (most_instructions + 1) * LONGEST_INSTRUCTION
-            || local_count(body) > MAX_LOCALS
+            || body.local_count() > MAX_LOCALS
         {
             return None;
         }
