@@ -38,8 +38,10 @@
   (func $stack_overflow))
 (import "overflow" "unwind buffer overflow: raise the task's buffer_size, or call fermata_set_main_buffer"
   (func $buffer_overflow))
-(import "misuse" "cannot wait before init, in an allocator or under a host call"
+(import "misuse" "cannot wait before init, in an allocator or under a host call; wait in a task"
   (func $wait_outside_task))
+(import "misuse" "main's buffer cannot be set under a host call; set it at the start of main"
+  (func $buffer_under_host_call))
 (import "misuse" "a blocking export was re-entered; let the first call return, and start afresh after a trap"
   (func $reentered))
 (import "misuse" "two tasks are reading into overlapping buffers; guard each FILE with a mutex"

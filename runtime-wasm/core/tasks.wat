@@ -7,6 +7,7 @@
 (global $main (mut i32) (i32.const 0))
 ;; The running task, or 0 where nothing may wait.
 (global $current (mut i32) (i32.const 0))
+;; 1 while a blocking export runs, and 2 while that is calling the host.
 (global $entered (mut i32) (i32.const 0))
 (global $first_ready (mut i32) (i32.const 0))
 (global $last_ready (mut i32) (i32.const 0))
@@ -14,7 +15,7 @@
 
 (func $init (export "fermata.init") (param $region i32) (param $size i32) (param $errno i32)
   (global.set $main (local.get $region))
-  (global.set $current (select (local.get $region) (i32.const 0) (global.get $entered)))
+  (global.set $current (select (local.get $region) (i32.const 0) (i32.eq (global.get $entered) (i32.const 1))))
   (global.set $errno
     (select (local.get $errno) (i32.add (local.get $region) (i32.const @shared.errno)) (local.get $errno)))
   (i64.store offset=@shared.waiters (local.get $region) (i64.const 0))
@@ -22,6 +23,8 @@
   (i32.store offset=@task.started (local.get $region) (i32.const 1)))
 
 (func $set_buffer (export "fermata.set_buffer") (param $buffer i32) (param $size i32)
+  ;; Under a host call the guest cannot tell which task it is, and main's frames may be in the old buffer.
+  (if (i32.eq (global.get $entered) (i32.const 2)) (then (call $buffer_under_host_call)))
   (i32.store offset=@task.position (global.get $main) (local.get $buffer))
   (i32.store offset=@task.end (global.get $main) (i32.add (local.get $buffer) (local.get $size))))
 
@@ -88,9 +91,19 @@
   (global.set $current (i32.const 0)))
 
 ;; For the time of a call to the host, whose frames an unwind could not save.
-(func $swap_current (export "link.swap_current") (param $task i32) (result i32)
-  (global.get $current)
-  (global.set $current (local.get $task)))
+;; It returns what to restore: the task, with $entered in the low two bits, and 4 before `init`.
+(func $begin_host_call (export "link.begin_host_call") (result i32)
+  (i32.or
+    (i32.or (global.get $current) (global.get $entered))
+    (select (i32.const 0) (i32.const 4) (global.get $main)))
+  (global.set $entered (select (i32.const 2) (i32.const 0) (global.get $entered)))
+  (global.set $current (i32.const 0)))
+
+(func $end_host_call (export "link.end_host_call") (param $saved i32)
+  (global.set $entered (i32.and (local.get $saved) (i32.const 3)))
+  ;; Main had no record yet, but a call back from the host may have run `init`.
+  (global.set $current
+    (select (global.get $main) (i32.and (local.get $saved) (i32.const -8)) (i32.eq (local.get $saved) (i32.const 5)))))
 
 ;; Called when main has unwound. It returns with main's rewind started.
 (func $run_others (export "link.run_others")

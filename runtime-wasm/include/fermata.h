@@ -84,7 +84,7 @@ FERMATA__API fermata_task *fermata_current(void);
 FERMATA__API bool fermata_set_main_buffer(size_t buffer_size);
 /* Waits until every task that is ready has had a turn. */
 FERMATA__API void fermata_yield(void);
-/* Waits for at least this long. */
+/* Waits for at least this long, which may be FERMATA_FOREVER. */
 FERMATA__API void fermata_sleep(int64_t nanoseconds);
 
 /* ---- Waiting on an address ---- */
@@ -270,8 +270,10 @@ FERMATA__API void fermata_yield(void) {
 }
 
 FERMATA__API void fermata_sleep(int64_t nanoseconds) {
+  static uint32_t never;
   fermata__start();
-  fermata__sleep(nanoseconds < 0 ? 0 : nanoseconds);
+  if (nanoseconds == FERMATA_FOREVER) fermata__wait_forever(&never, 0);
+  else fermata__sleep(nanoseconds < 0 ? 0 : nanoseconds);
 }
 
 FERMATA__API fermata_wait_result fermata_wait(const uint32_t *address, uint32_t expected, int64_t timeout) {

@@ -1,10 +1,10 @@
 //! An instance whose calls can be awaited, and a call that is suspended.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::sync::{Mutex, MutexGuard};
 use wasmtime::{AsContextMut, StoreContextMut, WasmParams, WasmResults};
 
+use super::lock::{Guard, Lock};
 use super::machine::{Entry, Machine, Resumption, Stop};
 use super::snapshot::Snapshot;
 use super::stacks::Stack;
@@ -17,9 +17,9 @@ use super::{Data, Error};
 pub struct Instance<T: 'static>(Arc<Shared<T>>);
 
 struct Shared<T: 'static> {
-    machine: Mutex<Machine<T>>,
+    machine: Lock<Machine<T>>,
     /// The stacks of dropped calls. A destructor cannot wait for the machine, so its next user takes them back.
-    dropped: std::sync::Mutex<Vec<Stack>>,
+    dropped: Mutex<Vec<Stack>>,
 }
 
 /// How far a call has come.
@@ -50,7 +50,7 @@ struct Lease<T: 'static> {
 
 impl<T> Instance<T> {
     pub(super) fn new(machine: Machine<T>) -> Self {
-        Self(Arc::new(Shared { machine: Mutex::new(machine), dropped: Default::default() }))
+        Self(Arc::new(Shared { machine: Lock::new(machine), dropped: Default::default() }))
     }
 
     /// Calls an export and waits until it returns. Dropping the future cancels the call.
@@ -91,8 +91,8 @@ impl<T> Instance<T> {
         Ok(access(machine.store.as_context_mut(), machine.instance))
     }
 
-    async fn lock(&self) -> Result<MutexGuard<'_, Machine<T>>, Error> {
-        let mut guard = self.0.machine.lock().await;
+    async fn lock(&self) -> Result<Guard<'_, Machine<T>>, Error> {
+        let mut guard = self.0.machine.acquire().await;
         let Machine { stacks, store, .. } = &mut *guard;
         if stacks.is_running {
             return Err(Error::Panicked);

@@ -36,6 +36,7 @@
 mod error;
 mod instance;
 mod linker;
+mod lock;
 mod machine;
 mod prepare;
 mod program;

@@ -36,6 +36,7 @@ fn a_truncated_file() {
 fn an_invalid_function() {
     let binary = wat::parse_str("(module (func (result i32) i64.const 1))").unwrap();
     assert_refused(&binary, &["type mismatch", &format!("offset {:#x}", binary.len() - 1)]);
+    assert_refused("(module (func $wrong (result i32) i64.const 1))", &["in `wrong`: type mismatch"]);
 }
 
 #[test]
@@ -90,5 +91,13 @@ fn names_cannot_control_the_terminal() {
         let said = sandbox.sh(&format!("{command} sly.wat -o out.wasm 2>&1")).success().stdout;
         assert_mentions(&said, &["forged"]);
         assert_lacks(&said, &["\x1b", "\nerror"]);
+    }
+    sandbox.write("slyer.wat", r#"(module (func (call $"\0aerror: forged")))"#);
+    assert_lacks(&sandbox.fails("fermata instrument slyer.wat -o out.wasm"), &["\nerror"]);
+    sandbox.write("wide.wat", r#"(module (func (@name "\u{9b}2J\u{202e}")))"#);
+    for format in ["text", "json", "dot"] {
+        let said = sandbox.sh(&format!("fermata explain wide.wat 0 --format {format}")).success().stdout;
+        assert_mentions(&said, &["2J"]);
+        assert_lacks(&said, &["\u{9b}", "\u{202e}"]);
     }
 }

@@ -60,3 +60,11 @@ fn lists_that_cannot_be_meant_are_errors() {
         assert_mentions(&sandbox.fails(&format!("wasm-opt --asyncify {arguments} -o out.wasm")), &[expected]);
     }
 }
+
+#[test]
+fn a_name_may_be_spelled_as_explain_prints_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rust.wat", r#"(module (func $_ZN4core3fmt5write17h0123456789abcdefE) (func $other))"#);
+    assert_mentions(&sandbox.sh("fermata explain rust.wat 0 -O").success().stdout, &["core::fmt::write"]);
+    assert_eq!(sandbox.instrumented_by("fermata instrument -v rust.wat --add core::fmt::write").len(), 1);
+}

@@ -200,3 +200,32 @@ fn what_is_missing_is_named() {
     }
     assert!(!sandbox.path("out.wasm").exists());
 }
+
+#[test]
+fn strip_dwarf_keeps_a_source_map() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mapped.wat", r#"(module (func) (@custom ".debug_str" "") (@custom "sourceMappingURL" "\03url"))"#);
+    let text = sandbox.text_of("wasm-opt mapped.wat --strip-dwarf");
+    assert_mentions(&text, &["sourceMappingURL"]);
+    assert_lacks(&text, &[".debug_str"]);
+}
+
+#[test]
+fn source_maps_are_never_lost_in_silence() {
+    let sandbox = Sandbox::new();
+    assert_mentions(&sandbox.fails("wasm-opt app.wat -ism absent.map -o out.wasm"), &["absent.map"]);
+    sandbox.write("app.map", r#"{"version":3,"sources":[],"names":[],"mappings":""}"#);
+    assert_mentions(&sandbox.fails("wasm-opt app.wat -ism app.map -osm same -o same"), &["both"]);
+}
+
+#[test]
+fn text_output_keeps_hints_on_their_calls() {
+    let sandbox = Sandbox::new();
+    // Function 1 calls function 0 twice, with padded indices. Its second call must not be inlined.
+    let padded = r#"(module binary "\00asm\01\00\00\00" "\01\04\01\60\00\00" "\03\03\02\00\00" "\07\05\01\01f\00\01"
+        "\00\1b\14metadata.code.inline\01\01\01\07\01\00"
+        "\0a\13\02\02\00\0b\0e\00\10\80\80\80\80\00\10\80\80\80\80\00\0b")"#;
+    sandbox.write("padded.wat", padded);
+    sandbox.sh("wasm-opt padded.wat -S -o printed.wat").success();
+    assert_eq!(sandbox.text_of("wasm-opt printed.wat -O2").matches("call ").count(), 1);
+}

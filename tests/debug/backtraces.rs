@@ -1,7 +1,7 @@
 //! A trap after a resume shows the right files and lines in wasmtime's backtrace.
 
 use fermata_testkit::wasmtime::{Engine, Module, WasmBacktraceDetails};
-use fermata_testkit::{Suspend, Wasi, config};
+use fermata_testkit::{Clang, Suspend, Wasi, config};
 use wasm_fermata::{OptLevel, Options, transform};
 
 use crate::every_way;
@@ -51,6 +51,22 @@ fn an_inlined_function_keeps_its_frame() {
     let (caller, position) = division.frames.get(1).expect("`ratio` is inlined");
     assert_eq!(caller, "count_down");
     assert!(position.contains(&format!("main.c:{}:", line_of(MAIN, "the call that traps"))), "{position}");
+}
+
+#[test]
+fn an_inlined_call_without_arguments_keeps_its_own_line() {
+    let main = "void first(void), second(void);\nint main(void) {\n  first();\n  second();\n  return 1;\n}";
+    let leaves = "volatile int a, b;\nvoid first(void) { a = 1; }\nvoid second(void) { a = 7 / b; }";
+    let input = Clang::c().args(["-O2", "-g"]).source("main.c", main).source("leaves.c", leaves).build();
+    let engine = Engine::new(config().wasm_backtrace_details(WasmBacktraceDetails::Enable)).unwrap();
+    let module = Module::new(&engine, transform(&input, &Options::new().level(OptLevel::O3)).unwrap().wasm).unwrap();
+    let trace = Wasi::new().run(&module).unwrap().outcome.stderr;
+    assert!(trace.contains("leaves.c:3:") && trace.contains("main.c:4:"), "{trace}");
+}
+
+#[test]
+fn with_dwarf_3() {
+    check(&["-O2", "-gdwarf-3"]);
 }
 
 /// For gdb and lldb, wasmtime translates all of the DWARF to describe its machine code.

@@ -42,10 +42,12 @@ pub fn configuration(seed: u64) -> &'static Configuration {
     &ALL[seed as usize % ALL.len()]
 }
 
-/// Compiling is most of the cost of a case, so this takes the cheapest register allocator.
+/// Compiling is most of the cost of a case, so this takes the cheapest register allocator. Its frames are
+/// so large that some instrumented recursions would exhaust the default stack.
 pub fn compile(wasm: &[u8]) -> wasmtime::Result<Module> {
     static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-        Engine::new(quick_config().cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass)).unwrap()
+        let mut config = quick_config();
+        Engine::new(config.cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass).max_wasm_stack(3 << 19)).unwrap()
     });
     Module::new(&ENGINE, wasm)
 }

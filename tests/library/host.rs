@@ -1,7 +1,9 @@
 //! Awaiting exports: waits, failures, cancellation and what the driver refuses.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
 
 use wasm_fermata::host::wasmtime::{Caller, Config, Engine, Extern, Store, Trap};
 use wasm_fermata::host::{Data, Error, Instance, Linker, Step};
@@ -217,4 +219,23 @@ fn a_missing_export_or_a_wrong_type_is_named() {
     let instance = instance(GUEST);
     assert_eq!(call(&instance, "absent", 0).unwrap_err().to_string(), "cannot call `absent`");
     assert_eq!(block_on(instance.call::<(), ()>("once", ())).unwrap_err().to_string(), "cannot call `once`");
+}
+
+#[test]
+fn a_future_that_waits_for_its_own_instance_does_not_hold_up_other_calls() {
+    let shared = Arc::new(OnceLock::<Instance<Log>>::new());
+    let handle = shared.clone();
+    let mut linker = Linker::new(engine());
+    let wait = move |_: &mut Caller<Data<Log>>, (value,): (i32,)| {
+        let instance = handle.get().unwrap().clone();
+        async move { Ok(instance.call::<i32, i32>("pure", value).await?) }
+    };
+    linker.blocking("env", "wait", wait).unwrap();
+    let program = linker.compile(GUEST.as_bytes(), Options::new()).unwrap();
+    let instance = shared.get_or_init(|| program.instantiate(store()).unwrap());
+
+    let suspended = suspend(instance, "once", 5);
+    let other = pin!(instance.call::<i32, i32>("pure", 1)).poll(&mut Context::from_waker(Waker::noop()));
+    assert!(matches!(other, Poll::Ready(Ok(2))));
+    assert_eq!(block_on(suspended.finish()).unwrap(), 15);
 }

@@ -1,6 +1,6 @@
 //! Every source of hints is obeyed, and still points at the same things in the output.
 
-use fermata_testkit::Clang;
+use fermata_testkit::{Clang, run, tempdir, tools};
 use wasm_fermata::{KeepNames, Options};
 
 use crate::inspect::{callees_of, custom, eager, hints, name_of, o2, printed, survivors, transform};
@@ -134,4 +134,26 @@ fn list_attributes_work_in_a_stripped_module() {
     let report = wasm_fermata::transform(&stripped, &Options::new()).unwrap().report;
     let names: Vec<_> = report.instrumented.iter().map(|function| &*function.name).collect();
     assert_eq!(names, ["function[1]", "calls_added"]);
+}
+
+#[test]
+fn list_attributes_that_binaryen_may_have_moved_are_refused() {
+    let scratch = tempdir().unwrap();
+    let through_binaryen = |wasm: &[u8]| {
+        let path = scratch.path().join("app.wasm");
+        std::fs::write(&path, wasm).unwrap();
+        run(tools::native_binaryen().arg(&path).args(["-O1", "--all-features", "-o"]).arg(&path)).success();
+        std::fs::read(path).unwrap()
+    };
+    let linked = Clang::c().args(["-O2", "-Wl,--strip-debug"]).source("main.c", ANNOTATED).build();
+    let optimised = transform(&linked, &o2().instrument(false));
+    for wasm in [&linked, &optimised] {
+        for options in [o2(), o2().instrument(false)] {
+            let error = wasm_fermata::transform(&through_binaryen(wasm), &options).unwrap_err();
+            assert!(matches!(error, wasm_fermata::Error::StaleAttributes), "{error}");
+        }
+    }
+    // Once they have been obeyed, they no longer matter.
+    let finished = through_binaryen(&transform(&linked, &o2()));
+    assert_eq!(printed(&transform(finished, &o2().instrument(false))), "6\n");
 }

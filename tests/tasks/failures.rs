@@ -56,7 +56,7 @@ fn fits(arguments: &str) {
 
 #[test]
 fn a_deadlock_is_named_on_both_engines() {
-    for arguments in ["deadlock 0 main 0", "deadlock 0 4096 0"] {
+    for arguments in ["deadlock 0 main 0", "deadlock 0 4096 0", "sleeps_forever 0 main 0"] {
         expect_failure(&BUILDS[0].run(arguments), 121, &["deadlock", "missing send"]);
         expect_failure(&BUILDS[3].run_on_node(arguments), 121, &["deadlock"]);
     }
@@ -80,7 +80,8 @@ fn fixed_frames_are_checked() {
 
 #[test]
 fn variable_frames_are_checked_in_leaves_too() {
-    for function in ["variable", "variable_leaf", "framed_variable_leaf", "chosen_leaf", "shifted_leaf"] {
+    for function in ["variable", "variable_leaf", "framed_variable_leaf", "chosen_leaf", "shifted_leaf", "matrix_leaf"]
+    {
         overflows(&format!("{function} 9000 8192 0"), STACK);
         fits(&format!("{function} 8000 8192 0"));
     }
@@ -100,6 +101,10 @@ fn a_size_that_wraps_around_is_an_overflow() {
 #[test]
 fn other_arithmetic_on_a_frame_is_no_overflow() {
     fits("lookalikes 32 1024 0");
+    // Binaryen, which made the last build, removes what tells this one from an allocation.
+    for guest in &BUILDS[..BUILDS.len() - 1] {
+        assert_eq!(guest.run("window 12 1024 0").code, 0, "{}", guest.label);
+    }
 }
 
 #[test]

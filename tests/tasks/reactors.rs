@@ -111,6 +111,24 @@ fn a_function_pointer_that_the_host_calls_cannot_unwind_through_it() {
 }
 
 #[test]
+fn the_first_use_of_the_scheduler_may_be_in_a_call_from_the_host() {
+    let module = r#"(module
+        (import "fermata" "init" (func $init (param i32 i32 i32)))
+        (import "fermata" "sleep" (func $sleep (param i64)))
+        (import "host" "call" (func $call))
+        (memory 1)
+        (table (export "table") 1 funcref)
+        (func (export "prepare") (call $init (i32.const 1024) (i32.const 9000) (i32.const 0)))
+        (func (export "_start") (call $call) (call $sleep (i64.const 1))))"#;
+    let mut embedding = Embedding::new("", ());
+    let call = |mut caller: Caller<'_, (WasiP1Ctx, ())>| {
+        caller.get_export("prepare").and_then(|export| export.into_func()).unwrap().call(&mut caller, &[], &mut [])
+    };
+    embedding.linker.func_wrap("host", "call", call).unwrap();
+    embedding.start(&Guest::new("late", module.as_bytes(), &Options::new()).module).0.success();
+}
+
+#[test]
 fn waiting_before_init_stops_with_a_message() {
     let module = r#"(module
         (import "fermata" "init" (func (param i32 i32 i32)))

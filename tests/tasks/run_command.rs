@@ -92,3 +92,14 @@ fn header_prints_the_header() {
     let expected = fs::read_to_string(tools::repository("runtime-wasm/include/fermata.h")).unwrap();
     assert_eq!(run(fermata().arg("header")).success().stdout, expected);
 }
+
+#[test]
+fn any_exit_code_is_passed_on() {
+    for (code, expected) in [(200, 200), (-1, 255), (256, 1)] {
+        let module = format!(
+            r#"(import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+               (func (export "_start") (call $exit (i32.const {code})))"#
+        );
+        assert_eq!(run_module(&[], module).code, expected);
+    }
+}

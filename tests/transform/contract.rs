@@ -1,7 +1,7 @@
 //! What hosts rely on beyond the five controls. Rules 7, 9, 11 and 12, which concern a runtime inside the module, are
 //! in `runtime.rs`.
 
-use fermata_testkit::wasmtime::{Trap, Val};
+use fermata_testkit::wasmtime::Val;
 use wasm_fermata::Globals;
 
 use crate::machine::{
@@ -278,6 +278,16 @@ fn rule_15_linked_modules_interleave_their_frames_in_one_buffer() {
 }
 
 #[test]
+fn rule_3_a_computed_pointer_on_the_operand_stack_is_in_the_buffer() {
+    let fields = r#"(func (export "run") (param i32)
+        (i32.store (i32.shl (local.get 0) (i32.const 3)) (call $pause (i32.const 0))))"#;
+    on_each_machine(fields, |mut machine| {
+        let size = machine.suspend("run", &[1000]);
+        assert!((FRAMES..FRAMES + size).step_by(4).any(|address| machine.word(address) == 8000));
+    });
+}
+
+#[test]
 fn rule_16_frames_are_no_larger_than_binaryens() {
     // Binaryen writes a word for the call and then the live locals: two words for each function here.
     on_each_machine(TWO_FRAMES, |mut machine| assert!(machine.suspend("run", &[5, 7]) <= 16));
@@ -304,8 +314,7 @@ fn rule_16_frames_do_not_wrap_round_to_the_bottom_of_the_memory() {
     on_each_machine(TWO_FRAMES, |mut machine| {
         machine.set_word(HEADER, -4);
         let before = machine.bytes().to_vec();
-        assert!(machine.try_call("run", &[5, 7]).unwrap_err().is::<Trap>());
-        machine.set_word(HEADER, -4);
+        assert_unreachable(machine.try_call("run", &[5, 7]));
         assert!(machine.bytes() == before);
     });
 }

@@ -2,7 +2,7 @@
 //!
 //! Its import `env.pause` always suspends, and returns three times its argument plus one when it is resumed.
 
-use fermata_testkit::wasmtime::{Caller, Instance, Linker, Memory, Module, Result, Store, Trap, Val};
+use fermata_testkit::wasmtime::{Caller, Instance, Linker, Memory, Module, Result, Store, StoreLimits, Trap, Val};
 use fermata_testkit::{Configuration, quick_engine};
 use wasm_fermata::{Options, Output};
 
@@ -55,6 +55,7 @@ pub struct Pauses {
     pub header: i32,
     /// The argument of every call, also of those that end a rewind.
     pub calls: Vec<i32>,
+    pub limits: StoreLimits,
 }
 
 pub struct Machine {
@@ -74,7 +75,8 @@ impl Machine {
 
     /// `link` defines more imports. The buffer is not set up.
     pub fn linked(module: &str, options: &Options, link: impl FnOnce(&mut Store<Pauses>, &mut Linker<Pauses>)) -> Self {
-        let mut store = Store::new(quick_engine(), Pauses { header: HEADER, calls: Vec::new() });
+        let mut store =
+            Store::new(quick_engine(), Pauses { header: HEADER, calls: Vec::new(), limits: StoreLimits::default() });
         let mut linker = Linker::new(quick_engine());
         linker.func_wrap("env", "pause", pause).unwrap();
         link(&mut store, &mut linker);

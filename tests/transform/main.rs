@@ -6,6 +6,7 @@ mod cases;
 mod contract;
 mod foreign;
 mod frames;
+mod giants;
 mod machine;
 mod options;
 mod output;

@@ -76,5 +76,5 @@ fn tasks_are_checked_too() {
 #[test]
 fn a_deadlock_is_no_success() {
     let program = with_tasks("int value; fermata_chan_recv(fermata_chan_new(sizeof value, 0), &value);");
-    assert_contains(&failure(program, &[]), "the scheduler stopped the program");
+    assert_contains(&failure(program, &[]), "one of the scheduler's failures");
 }

@@ -43,6 +43,11 @@ pub enum Error {
         /// The export that shows it.
         export: String,
     },
+    /// `FERMATA_BLOCKING` or `FERMATA_NONBLOCKING` may no longer mark the function that it was written on.
+    #[error(
+        "another tool has rewritten the module since it was linked, so FERMATA_BLOCKING and FERMATA_NONBLOCKING may mark the wrong functions"
+    )]
+    StaleAttributes,
     /// An import from `asyncify` is not one of the five controls, or has the wrong type.
     #[error("the import `asyncify.{name}` {problem}")]
     BadControl {
@@ -136,18 +141,21 @@ impl Error {
     pub fn help(&self) -> String {
         let help = match self {
             Self::Empty | Self::NotWebAssembly => {
-                "pass a .wasm or .wat file, and check that the step that makes it succeeded"
+                "pass a .wasm file, or a .wat file saved as UTF-8, and check that the step that makes it succeeded"
             }
             Self::InputTooLarge => "strip its debug info, or move that to a separate file",
             Self::Text { .. } => "correct the text at that position",
             Self::Invalid { .. } => {
-                "rebuild the module: it is truncated, damaged, or uses a proposal beyond WebAssembly 3.0"
+                "correct or rebuild the module: it has a mistake, is truncated, or uses a proposal beyond WebAssembly 3.0"
             }
             Self::Component => {
                 "run fermata on the core module before making the component (for C, target wasm32-wasip1)"
             }
             Self::Relocatable => "link it first, without --relocatable or --emit-relocs, and run fermata on the result",
             Self::AlreadyInstrumented { .. } => "run fermata on the linker's output, once",
+            Self::StaleAttributes => {
+                "link with Binaryen's wasm-opt off PATH and without --compress-relocations, and run fermata first"
+            }
             Self::BadControl { .. } => {
                 "the controls are start_unwind(header), stop_unwind(), start_rewind(header), stop_rewind() and get_state() -> i32"
             }
@@ -155,7 +163,7 @@ impl Error {
             Self::AddedAndRemoved { .. } => "take it out of one of them",
             Self::ImportInList { .. } => "say which imports block with --blocking, or with asyncify-imports",
             Self::Stripped { .. } => {
-                "keep the name section until fermata has run: link without --strip-all, and give wasm-opt -g"
+                "keep the name section until fermata has run: link without --strip-all and with no wasm-opt on PATH, and give -g to one that you run"
             }
             Self::NoSuchMemory { .. } => "export the memory that holds the buffers, and give the name of that export",
             Self::SecondaryMemory { .. } => "either choose an existing memory, or add one of 1 to 65536 pages",

@@ -67,6 +67,7 @@ pub struct Options {
     pub(crate) secondary_memory_pages: Option<u64>,
     pub(crate) without_multi_value: bool,
     pub(crate) level: OptLevel,
+    pub(crate) shortens_numbers: bool,
     pub(crate) strategy: Option<Strategy>,
     pub(crate) observer: Option<Observer>,
     pub(crate) optimise: optimise::Settings,

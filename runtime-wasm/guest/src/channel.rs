@@ -126,6 +126,10 @@ impl<T> Drop for Receiver<T> {
         if self.0.receivers.replace(self.0.receivers.get() - 1) == 1 {
             self.0.has_room.wake(u32::MAX);
             self.0.handed_over.wake(1);
+            // A queued value may hold a sender that some task waits on. One being handed over goes back instead.
+            if self.0.capacity > 0 {
+                drop(self.0.queue.take());
+            }
         }
     }
 }

@@ -15,6 +15,8 @@
 //! ```
 //!
 //! Thread-locals are shared, and `std`'s locks know nothing of tasks: do not wait while holding one.
+//! Nor wait while a thread-local lends out a borrow, as with the crate `scoped-tls`. Such code assumes
+//! that calls on a thread nest, so another task could use the borrow after it has ended.
 
 #![no_std]
 #![warn(missing_docs)]

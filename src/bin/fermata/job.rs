@@ -29,9 +29,10 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Returns the size of the input as a binary, and the result.
     pub fn transform(&self, mut options: Options) -> anyhow::Result<(usize, Output)> {
+        let map = self.source_maps.input_source_map.as_deref().map(files::read).transpose()?;
         // A map that nobody writes must not leave a URL in the module.
-        if let (Some(path), Some(_)) = (&self.source_maps.input_source_map, &self.source_maps.output_source_map) {
-            options = options.source_map(files::read(path)?);
+        if let (Some(map), Some(_)) = (map, &self.source_maps.output_source_map) {
+            options = options.source_map(map);
         }
         if let Some(url) = &self.source_maps.output_source_map_url {
             options = options.source_map_url(url);
@@ -46,6 +47,10 @@ impl Job<'_> {
 
     pub fn write(&self, path: &Path, module: &[u8], source_map: Option<&[u8]>) -> anyhow::Result<()> {
         match self.source_maps.output_source_map.as_deref().zip(source_map) {
+            Some((map_path, _)) if map_path == path => {
+                let message = format!("{} is the output for both the module and its source map", path.display());
+                Err(terminal::mistake(message, "give --output-source-map a file of its own"))
+            }
             Some(source_map) => files::write_all(&[source_map, (path, module)]),
             None => files::write(path, module),
         }

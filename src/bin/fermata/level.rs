@@ -35,8 +35,9 @@ impl From<Level> for OptLevel {
 /// Spells each bare `-O` as `-Os`, so that it does not take the next argument for its level.
 pub fn with_default(arguments: &[OsString]) -> Vec<OsString> {
     let is_level = |next: &OsString| next.to_str().is_some_and(|next| Level::from_str(next, false).is_ok());
+    let options = arguments.iter().take_while(|argument| *argument != "--").count();
     let spell = |(position, argument): (usize, &OsString)| {
-        let is_bare = argument == "-O" && !arguments.get(position + 1).is_some_and(is_level);
+        let is_bare = position < options && argument == "-O" && !arguments.get(position + 1).is_some_and(is_level);
         if is_bare { "-Os".into() } else { argument.clone() }
     };
     arguments.iter().enumerate().map(spell).collect()

@@ -1,6 +1,6 @@
 //! Lists of names, as they are written in an argument or in a file.
 
-use anyhow::Context;
+use crate::terminal::mistake;
 
 /// C++ operators whose brackets do not pair up, the longer ones first.
 const OPERATORS: [&str; 7] = ["<=>", "<<", ">>", "<", ">", "->*", "->"];
@@ -8,7 +8,9 @@ const OPERATORS: [&str; 7] = ["<=>", "<<", ">>", "<", ">", "->*", "->"];
 /// The entries of a list, or of the file that `@FILE` names.
 pub fn parse(list: &str) -> anyhow::Result<Vec<String>> {
     let Some(path) = list.strip_prefix('@') else { return Ok(split(list)) };
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read the list file {path}"))?;
+    let text = std::fs::read_to_string(path).map_err(|error| {
+        mistake(format!("cannot read the list file {path}: {error}"), "give the path of a text file, saved as UTF-8")
+    })?;
     Ok(split(text.trim_start_matches('\u{feff}')))
 }
 

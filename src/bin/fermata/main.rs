@@ -15,6 +15,8 @@ mod run;
 mod terminal;
 #[cfg(feature = "run")]
 mod verify;
+#[cfg(feature = "run")]
+mod wasi;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -61,7 +63,9 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
             opt::parse("wasm-opt", rest).map(Command::Opt)
         }
         [_, command, rest @ ..] if command == "opt" => opt::parse("fermata opt", rest).map(Command::Opt),
-        [_, command, ..] if command == "instrument" => Ok(Command::parse_from(level::with_default(arguments))),
+        [_, command, ..] if ["instrument", "explain", "verify"].iter().any(|name| command == name) => {
+            Ok(Command::parse_from(level::with_default(arguments)))
+        }
         _ => Ok(Command::parse_from(arguments)),
     }
 }

@@ -16,9 +16,15 @@ pub fn mistake(message: impl Into<String>, help: &'static str) -> anyhow::Error 
     Mistake { message: message.into(), help }.into()
 }
 
-/// Text that cannot move the cursor, change colours or start a line of its own.
+/// Whether a character can move the cursor, change colours, start a line or reorder the text around it.
+pub fn is_unprintable(character: char) -> bool {
+    let directs_text =
+        matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || directs_text
+}
+
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars().map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// Prints one line. If stderr is closed, there is nowhere to say so.
@@ -29,11 +35,11 @@ pub fn line(text: &str) {
 pub fn error(error: &anyhow::Error) {
     let message = format!("error: {error:#}");
     let cause = error.downcast_ref::<wasm_fermata::Error>();
-    match cause {
-        // This one quotes the line of the mistake, and points at it from below.
-        Some(wasm_fermata::Error::Text { .. }) => message.lines().for_each(line),
-        _ => line(&message),
-    }
+    // A mistake in the text format ends with an excerpt, of several lines.
+    let excerpt = message.rfind("\n     --> ").filter(|_| matches!(cause, Some(wasm_fermata::Error::Text { .. })));
+    let (headline, excerpt) = message.split_at(excerpt.unwrap_or(message.len()));
+    line(headline);
+    excerpt.lines().skip(1).for_each(line);
     let of_mistake = || error.downcast_ref::<Mistake>().map(|mistake| mistake.help.to_owned());
     if let Some(help) = cause.map(wasm_fermata::Error::help).or_else(of_mistake) {
         line(&format!("help: {help}"));

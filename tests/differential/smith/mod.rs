@@ -48,7 +48,9 @@ fn compare(wasm: &[u8], seed: u64, rng: &mut Rng) -> Result<Verdict, String> {
     for schedule in [Schedule::Every(1), Schedule::Pattern(rng.u64(..))] {
         let actual = observe(&output, &original, schedule, seed);
         if actual.events != expected.events {
-            let (actual, expected) = actual.events.iter().zip(&expected.events).find(|(a, b)| a != b).unzip();
+            let same = actual.events.iter().zip(&expected.events).take_while(|(a, b)| a == b).count();
+            let [actual, expected] =
+                [&actual, &expected].map(|seen| Vec::from_iter(seen.events.iter().skip(same).take(2)));
             return Err(format!("under {schedule:?}\n  original: {expected:.300?}\n  output:   {actual:.300?}"));
         }
         suspensions += actual.suspensions;

@@ -38,6 +38,7 @@ OPAQUE static void framed_variable_leaf(void) {
 /* The compiler knows that these sizes need no rounding. */
 OPAQUE static void chosen_leaf(void) { char array[size > 8000 ? 9008 : 8000]; FILL(array, size); }
 OPAQUE static void shifted_leaf(void) { char array[8000u << size / 9000]; FILL(array, size); }
+OPAQUE static void matrix_leaf(void) { double array[size / 800][2 * (size / 160)]; FILL(array, size); }
 
 OPAQUE static void looping_leaf(void) {
   for (size_t round = 0; round < size; round++) *(volatile char *)__builtin_alloca(64) = 1;
@@ -69,14 +70,23 @@ OPAQUE static void lookalikes(void) {
   sink = (uintptr_t)bytes & ~0xfffffu;
 }
 
+/* The compiler subtracts `start` from the array's address once, before the loop. */
+OPAQUE static void window(void) {
+  unsigned char row[64];
+  unsigned start = (size + 500000) & ~15u, count = size;
+  for (unsigned i = start; i < start + count; i++) row[i - start] = sink ^ i;
+  for (unsigned i = 0; i < count; i++) sink += row[i * 7 % count];
+}
+
 static void deadlock(void) { fermata_chan_recv(fermata_chan_new(0, 0), NULL); }
+static void sleeps_forever(void) { fermata_sleep(FERMATA_FOREVER); }
 static void *resize_main(void *unused) { return NUMBER(fermata_set_main_buffer(64)); }
 
 #define NAMED(function) {#function, function}
 static const struct { const char *name; void (*function)(void); } functions[] = {
     NAMED(large_leaf), NAMED(huge_frame), NAMED(variable), NAMED(variable_leaf), NAMED(framed_variable_leaf),
     NAMED(looping_leaf), NAMED(aligned), NAMED(recursive), NAMED(deep_wait), NAMED(lookalikes), NAMED(deadlock),
-    NAMED(chosen_leaf), NAMED(shifted_leaf)};
+    NAMED(chosen_leaf), NAMED(shifted_leaf), NAMED(matrix_leaf), NAMED(window), NAMED(sleeps_forever)};
 
 static void *call(void *function) { return ((void (*)(void))function)(), NULL; }
 

@@ -57,6 +57,14 @@ fn rendezvous() {
     assert_eq!(task.join(), (Ok(()), Err(SendError("refused"))));
 }
 
+fn unanswered_request() {
+    let (requests, server) = channel(1);
+    let (reply, answer) = channel::<u32>(1);
+    requests.send(reply).unwrap();
+    drop(server);
+    assert_eq!(answer.recv(), None);
+}
+
 fn memory() {
     assert_eq!(Builder::new().stack_size(usize::MAX).spawn(yield_now).err(), Some(OutOfMemory));
     assert_eq!(set_main_buffer(1 << 17), Ok(()));
@@ -78,6 +86,7 @@ extern "C" fn _start() {
     channels(0);
     channels(4);
     rendezvous();
+    unanswered_request();
     memory();
     Builder::new().stack_size(1 << 20).spawn(|| recurse(300)).unwrap().join();
     say("now too deep");

@@ -1,9 +1,8 @@
 //! Decides which functions and which calls can suspend, and records why.
 //!
-//! "Can suspend" spreads from the blocking imports to their callers, breadth first, so following
-//! the reasons gives a shortest chain. It is spread twice. The first pass ignores the function lists
-//! and the runtime's cut-off, and decides which *indirect* calls matter: an unwind may pass through
-//! uninstrumented frames that are written for it. The second pass obeys them.
+//! "Can suspend" spreads from the blocking imports to their callers, twice. The first pass ignores the
+//! function lists and the runtime's cut-off, and decides which *indirect* calls matter: an unwind may
+//! pass through uninstrumented frames that are written for it. The second pass obeys them.
 
 mod controls;
 mod graph;

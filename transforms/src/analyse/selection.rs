@@ -4,12 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::Control;
 use super::patterns::Patterns;
-use crate::module::{FuncId, Module};
+use crate::module::{FuncId, Function, Module, demangle};
 use crate::{Error, Options, Warning};
-
-/// The attributes behind `FERMATA_BLOCKING` and `FERMATA_NONBLOCKING`.
-pub const BLOCKING_ATTRIBUTE: &str = "fermata.blocking";
-pub const NONBLOCKING_ATTRIBUTE: &str = "fermata.nonblocking";
 
 pub type FunctionSet = FxHashSet<FuncId>;
 
@@ -55,11 +51,11 @@ impl Selection {
     fn apply_attributes(&mut self, module: &Module) {
         for (id, _) in module.bodies() {
             let attributes = &module.functions[id].attributes;
-            if attributes.contains(&BLOCKING_ATTRIBUTE) {
+            if attributes.contains(&Function::BLOCKING) {
                 self.added.insert(id);
                 self.propagated.insert(id);
             }
-            if attributes.contains(&NONBLOCKING_ATTRIBUTE) {
+            if attributes.contains(&Function::NONBLOCKING) {
                 self.removed.insert(id);
             }
         }
@@ -100,8 +96,16 @@ fn listed(
     }
     let name = |id: FuncId| module.functions[id].name.as_deref();
     let functions = module.bodies().map(|(id, _)| id);
-    let matched: FunctionSet =
+    let mut matched: FunctionSet =
         functions.filter(|&id| patterns.matches_function(name(id).unwrap_or_default())).collect();
+
+    // What is left may be spelled as `explain` prints it.
+    let rest: Vec<_> = patterns.unmatched().map(str::to_owned).collect();
+    let mut patterns = Patterns::new(&rest);
+    if !patterns.is_empty() {
+        let named = module.bodies().filter_map(|(id, _)| Some((id, name(id)?)));
+        matched.extend(named.filter(|(_, name)| patterns.matches_function(&demangle(name))).map(|(id, _)| id));
+    }
 
     let unmatched: FxHashSet<_> = patterns.unmatched().collect();
     for (id, import) in module.function_imports() {
@@ -111,7 +115,9 @@ fn listed(
             return Err(Error::ImportInList { list, entry: entry.to_owned() });
         }
         // A wildcard may match an import, to no effect.
-        name(id).map(|name| patterns.matches(name));
+        if let Some(name) = name(id) {
+            patterns.matches(name);
+        }
     }
     if patterns.unmatched().next().is_some() && module.bodies().all(|(id, _)| name(id).is_none()) {
         return Err(Error::Stripped { list });

@@ -9,6 +9,12 @@ impl Options {
         self
     }
 
+    /// As [`strip_debug`](Self::strip_debug), but the link to a source map stays.
+    pub fn strip_dwarf(mut self, strip: bool) -> Self {
+        self.debug.strip_dwarf = strip;
+        self
+    }
+
     /// Gives the input's source map, as JSON. The output's is then in [`Output::source_map`](crate::Output::source_map).
     pub fn source_map(mut self, json: impl Into<Vec<u8>>) -> Self {
         self.debug.source_map = Some(json.into());

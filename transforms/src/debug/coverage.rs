@@ -114,20 +114,16 @@ impl Step {
 
 fn plot(body: &MappedBody, map: &OffsetMap, steps: &mut Vec<Step>, inlined: &mut InlinedOutput) {
     let Some(home) = body.home() else { return };
-    let end = map.sources[home].end;
-    let mut call = 0;
     for (index, piece) in body.pieces.iter().enumerate() {
-        if piece.source == home {
-            steps.push(Step { output: piece.output, first: piece.input, last: piece.input + piece.len - 1 });
-            // If inlined code comes next, this byte is part of the call, whether or not that left a piece.
-            call = (piece.input + piece.len).min(end - 1);
-        } else {
+        if let Some(call) = piece.call {
             steps.push(Step::flat(piece.output, call));
             let until = body.pieces.get(index + 1).map_or(body.output.end, |next| next.output);
             inlined.entry((call, piece.source)).or_default().push(piece.output..until);
+        } else {
+            steps.push(Step { output: piece.output, first: piece.input, last: piece.input + piece.len - 1 });
         }
     }
-    steps.push(Step::flat(body.output.end, end));
+    steps.push(Step::flat(body.output.end, map.sources[home].end));
 }
 
 fn legs(steps: &[Step]) -> Vec<Leg> {
@@ -184,7 +180,7 @@ mod tests {
             for _ in 0..=below(8) {
                 let input = INPUT.start + below(INPUT.len() as u32);
                 let len = 1 + below(INPUT.end - input);
-                pieces.push(Piece { output: 100 + stands_for.len() as u32, input, len, source: 0 });
+                pieces.push(Piece { output: 100 + stands_for.len() as u32, input, len, source: 0, call: None });
                 stands_for.extend((0..len + below(3)).map(|byte| input + byte.min(len - 1)));
             }
             let output = 100..100 + stands_for.len() as u32;

@@ -26,6 +26,7 @@ const EXTERNAL_DWARF: &str = "external_debug_info";
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     strip: bool,
+    strip_dwarf: bool,
     source_map: Option<Vec<u8>>,
     source_map_url: Option<String>,
 }
@@ -34,17 +35,23 @@ fn describes_code(section: &str) -> bool {
     dwarf::is_section(section) || section == SOURCE_MAP_URL || section == EXTERNAL_DWARF
 }
 
+impl Settings {
+    fn strips(&self, section: &str) -> bool {
+        describes_code(section) && (self.strip || (self.strip_dwarf && section != SOURCE_MAP_URL))
+    }
+}
+
 /// Whether bodies have to remember where their instructions came from.
 pub fn needs_origins(module: &Module, options: &Options) -> bool {
-    let keeps_sections = !options.debug.strip && module.customs.iter().any(|custom| describes_code(&custom.name));
-    keeps_sections || options.debug.source_map.is_some()
+    let is_kept = |custom: &Custom| describes_code(&custom.name) && !options.debug.strips(&custom.name);
+    module.customs.iter().any(is_kept) || options.debug.source_map.is_some()
 }
 
 /// The functions whose source lines the output will show. Merging two of them would give one the other's lines.
 pub fn described_functions(module: &Module, options: &Options) -> FunctionSet {
     let ranges = match &options.debug {
         Settings { source_map: Some(_), .. } => Ranges::from_elem(module.input_code.clone(), 1),
-        Settings { strip: true, .. } => Ranges::new(),
+        Settings { strip: true, .. } | Settings { strip_dwarf: true, .. } => Ranges::new(),
         // DWARF that cannot be read is dropped once code has moved.
         _ => dwarf::described_code(&module.customs, &module.input_code).unwrap_or_default(),
     };
@@ -70,9 +77,7 @@ pub fn rewrite(
     warnings: &mut Vec<Warning>,
 ) -> Result<Option<Vec<u8>>, DebugError> {
     let settings = &options.debug;
-    if settings.strip {
-        module.customs.retain(|custom| !describes_code(&custom.name));
-    }
+    module.customs.retain(|custom| !settings.strips(&custom.name));
     if settings.source_map_url.is_some() {
         remove(module, SOURCE_MAP_URL);
     }
@@ -83,7 +88,7 @@ pub fn rewrite(
         source_map = settings.source_map.as_ref().map(|json| source_map::rewrite(json, &map, warnings)).transpose()?;
         if source_map.is_none() && map.moves_in_file() && remove(module, SOURCE_MAP_URL) {
             warnings.push(Warning::new(
-                "the link to a source map was dropped, since the code has moved; give the input's map to have it rewritten",
+                "the link to a source map was dropped, since the code has moved; to have it rewritten, give both the input's map and an output map",
             ));
         }
     }

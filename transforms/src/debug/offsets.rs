@@ -36,6 +36,8 @@ pub struct Piece {
     pub input: u32,
     pub len: u32,
     pub source: usize,
+    /// For inlined code, the input offset of the call that it replaced.
+    pub call: Option<u32>,
 }
 
 impl OffsetMap {
@@ -61,11 +63,17 @@ impl OffsetMap {
         };
         let mut pieces = Vec::with_capacity(origins.len() + 1);
         if origins.first().is_none_or(|first| first.at > 0) {
-            pieces.push(Piece { output: output.start, input: self.sources[home].start, len: 1, source: home });
+            pieces.push(Piece {
+                output: output.start,
+                input: self.sources[home].start,
+                len: 1,
+                source: home,
+                call: None,
+            });
         }
-        pieces.extend(origins.iter().filter_map(|&Origin { at, input, len }| {
+        pieces.extend(origins.iter().filter_map(|&Origin { at, input, len, call }| {
             let source = if self.sources[home].contains(&input) { home } else { self.source_at(input)? };
-            Some(Piece { output: output.start + at, input, len, source })
+            Some(Piece { output: output.start + at, input, len, source, call: call.map(u32::from) })
         }));
         MappedBody { output, pieces }
     }
@@ -79,7 +87,7 @@ impl OffsetMap {
     pub fn moves_in_section(&self) -> bool {
         let stays = |(source, (range, body)): (usize, (&Range<u32>, &MappedBody))| {
             let output = range.start - self.input_code.start + self.output_code.start;
-            let whole = Piece { output, input: range.start, len: range.len() as u32, source };
+            let whole = Piece { output, input: range.start, len: range.len() as u32, source, call: None };
             body.pieces == [whole] && body.output.len() == range.len()
         };
         let Some((kept, added)) = self.bodies.split_at_checked(self.sources.len()) else { return true };

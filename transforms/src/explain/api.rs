@@ -131,7 +131,7 @@ pub struct FunctionInfo {
 impl FunctionInfo {
     /// Its symbol, demangled if it is one of Rust's or C++'s.
     pub fn name(&self) -> String {
-        names::demangle(&self.symbol)
+        crate::module::demangle(&self.symbol)
     }
 
     pub(super) fn new(id: FuncId, symbol: String, import: Option<(String, String)>) -> Self {

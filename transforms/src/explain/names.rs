@@ -1,6 +1,5 @@
 //! What functions and types are called, and finding a function by any of its names.
 
-use cpp_demangle::{DemangleOptions, Symbol};
 use wasm_encoder::{ExportKind, HeapType, ValType};
 
 use super::api::FunctionInfo;
@@ -18,15 +17,6 @@ pub fn describe(module: &Module) -> PerFunction<FunctionInfo> {
         functions[FuncId(export.index)].exports.push(export.name.to_string());
     }
     functions
-}
-
-pub fn demangle(symbol: &str) -> String {
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        return format!("{rust:#}");
-    }
-    // Without the prefix, a C function named `f` would be read as the type `float`.
-    let cpp = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
-    cpp.and_then(|cpp| cpp.demangle_with_options(&DemangleOptions::new()).ok()).unwrap_or_else(|| symbol.to_owned())
 }
 
 /// Tries the spellings from the most exact to the least, and stops at the first that matches anything.

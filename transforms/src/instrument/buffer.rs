@@ -62,6 +62,11 @@ impl Buffer {
         })
     }
 
+    /// Leaves the low 32 bits of `position` on the stack.
+    pub fn position_bits(&self, code: &mut InstructionSink) {
+        code.global_get(self.header).i32_load(self.at(0));
+    }
+
     /// Pushes the fields, with `address` as a scratch local.
     pub fn push(&self, code: &mut InstructionSink, address: u32, fields: &[Field]) {
         let size = self.size_of(fields.iter().map(|field| field.1));

@@ -17,16 +17,16 @@ pub enum Helper {
     Push(ValType, usize),
     /// Returns them.
     Pop(ValType, usize),
-    PushReference(RefType),
+    PushReference(RefType, Staleness),
     PopReference(RefType, Staleness),
-    /// Returns some reference of this type that is not null.
-    Placeholder(HeapType),
 }
 
 /// An immediate that a body is still waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Late {
     Helper(Helper),
+    /// A function that returns some reference of this type that is not null.
+    Placeholder(HeapType),
     /// The block type that has the results of this type, and no parameters.
     ResultsOf(TypeId),
     /// A tag without payload that only added code throws.
@@ -47,7 +47,7 @@ pub struct Helpers {
     functions: FxHashMap<Helper, FuncId>,
     /// The bytes for each gap.
     immediates: FxHashMap<Late, Vec<u8>>,
-    side_table: Option<SideTable>,
+    side_tables: FxHashMap<Staleness, SideTable>,
     placeholders: Placeholders,
     private_tag: Option<u32>,
 }
@@ -59,7 +59,7 @@ impl Helpers {
             buffer,
             functions,
             immediates,
-            side_table: None,
+            side_tables: FxHashMap::default(),
             placeholders: Placeholders::default(),
             private_tag: None,
         }
@@ -69,7 +69,7 @@ impl Helpers {
         self.functions.keys().any(|helper| matches!(helper, Helper::Pop(_, 2..)))
     }
 
-    /// Finds or adds any helper but a placeholder.
+    /// Finds or adds a helper.
     pub fn function(&mut self, module: &mut Module, helper: Helper) -> FuncId {
         if let Some(&function) = self.functions.get(&helper) {
             return function;
@@ -77,18 +77,21 @@ impl Helpers {
         let function = match helper {
             Helper::Push(ty, count) => self.add_push(module, ty, count),
             Helper::Pop(ty, count) => self.add_pop(module, ty, count),
-            Helper::PushReference(ty) => {
+            Helper::PushReference(ty, staleness) => {
                 let push = self.function(module, Helper::Push(super::side_table::HANDLE, 1));
-                self.side_table.get_or_insert_with(|| SideTable::new(module)).add_push(module, ty, push)
+                self.side_table(module, staleness).add_push(module, ty, push)
             }
             Helper::PopReference(ty, staleness) => {
                 let pop = self.function(module, Helper::Pop(super::side_table::HANDLE, 1));
-                self.side_table.get_or_insert_with(|| SideTable::new(module)).add_pop(module, ty, staleness, pop)
+                self.side_table(module, staleness).add_pop(module, ty, pop)
             }
-            Helper::Placeholder(_) => unreachable!("placeholders can fail, so `prepare` adds them"),
         };
         self.functions.insert(helper, function);
         function
+    }
+
+    fn side_table(&mut self, module: &mut Module, staleness: Staleness) -> &mut SideTable {
+        self.side_tables.entry(staleness).or_insert_with(|| SideTable::new(module, &self.buffer, staleness))
     }
 
     fn add_push(&self, module: &mut Module, ty: ValType, count: usize) -> FuncId {
@@ -113,7 +116,7 @@ impl Helpers {
             }
             let mut bytes = Vec::new();
             match late {
-                Late::Helper(Helper::Placeholder(ty)) => {
+                Late::Placeholder(ty) => {
                     let tag = |module: &mut Module| private_tag(&mut self.private_tag, module);
                     self.placeholders.function(module, ty, tag).ok_or(Uninhabited)?.0.encode(&mut bytes);
                 }

@@ -41,9 +41,9 @@ mod target_features;
 use rayon::prelude::*;
 
 use crate::analyse::Analysis;
-use crate::module::{Body, BodyValidators, Definition, FuncId, Module};
+use crate::module::{Body, BodyValidators, Definition, FuncId, Module, limits};
 use crate::progress::{Phase, Tracker};
-use crate::{Error, InstrumentedFunction, Options};
+use crate::{Error, Globals, InstrumentedFunction, Options};
 use abi::Abi;
 use function::{Context, Instrumented, Scratch};
 use helpers::Helpers;
@@ -66,6 +66,7 @@ pub fn instrument(
     let entry_takers = changing_slots::guard(module, &mut analysis, abi.buffer.state);
     abi.define_controls(module)?;
 
+    limits::check_parameters(module)?;
     let validators = BodyValidators::new(module)?;
     let context = Context {
         module,
@@ -76,6 +77,7 @@ pub fn instrument(
         entry_takers: &entry_takers,
         policy: options.strategy.unwrap_or(Strategy::for_level(options.level)).policy(),
         multi_value: !options.without_multi_value,
+        shares_buffer: options.globals != Globals::Private,
     };
     let instrumented = instrument_bodies(module, &context, options);
 

@@ -4,6 +4,7 @@
 //! instruction through a [`BodyBuilder`] carries its annotations and its place in the input.
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -34,6 +35,8 @@ pub struct Origin {
     pub at: u32,
     pub input: u32,
     pub len: u32,
+    /// For inlined code, the offset in the input of the outermost call that it replaced.
+    pub call: Option<NonZeroU32>,
 }
 
 /// An entry of a code metadata section, such as a branch hint.
@@ -48,7 +51,7 @@ pub struct Annotation<'a> {
 impl<'a> Body<'a> {
     /// A body of the input. Giving its offset there turns on the tracking of origins.
     pub fn from_input(bytes: &'a [u8], input: Option<u32>, uses: Uses) -> Self {
-        let whole = input.map(|input| Origin { at: 0, input, len: bytes.len() as u32 });
+        let whole = input.map(|input| Origin { at: 0, input, len: bytes.len() as u32, call: None });
         Self { bytes: bytes.into(), origins: whole.into_iter().collect(), uses: uses.into(), ..Self::default() }
     }
 
@@ -151,12 +154,30 @@ pub fn operator_at(bytes: &[u8]) -> Operator<'_> {
     }
 }
 
+/// The depths of the labels that an instruction may branch to.
+pub fn branch_targets(operator: &Operator) -> Vec<u32> {
+    match operator {
+        Operator::Br { relative_depth }
+        | Operator::BrIf { relative_depth }
+        | Operator::BrOnNull { relative_depth }
+        | Operator::BrOnNonNull { relative_depth }
+        | Operator::BrOnCast { relative_depth, .. }
+        | Operator::BrOnCastFail { relative_depth, .. } => vec![*relative_depth],
+        Operator::BrTable { targets } => {
+            targets.targets().map(|depth| depth.expect(VALIDATED)).chain([targets.default()]).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// Collects instructions. Its offsets count from the first of them, until `finish` adds the locals.
 #[derive(Default)]
 pub struct BodyBuilder<'a> {
     code: Vec<u8>,
     origins: Vec<Origin>,
     annotations: Vec<Annotation<'a>>,
+    /// The input's call that is being replaced.
+    inlining: Option<NonZeroU32>,
 }
 
 impl<'a> BodyBuilder<'a> {
@@ -203,6 +224,14 @@ impl<'a> BodyBuilder<'a> {
         self.code()
     }
 
+    /// Has `emit` write what takes the place of the call at `offset`.
+    pub fn inline(&mut self, source: &Body<'a>, offset: u32, emit: impl FnOnce(&mut Self)) {
+        self.locate(source, offset);
+        self.inlining = self.origins.last().and_then(|call| NonZeroU32::new(call.input + call.len - 1));
+        emit(self);
+        self.inlining = None;
+    }
+
     /// Annotates the next instruction.
     pub fn annotate(&mut self, section: &'a str, payload: &'a [u8]) {
         self.annotations.push(Annotation { offset: self.offset(), section, payload });
@@ -225,10 +254,13 @@ impl<'a> BodyBuilder<'a> {
         for origin in source.origins[first..].iter().take_while(|origin| origin.at < range.end) {
             let start = origin.at.max(range.start);
             let len = (origin.at + origin.len).min(range.end) - start;
-            let next = Origin { at: self.offset() + start - range.start, input: origin.input + start - origin.at, len };
+            let (at, input) = (self.offset() + start - range.start, origin.input + start - origin.at);
+            let next = Origin { at, input, len, call: self.inlining.or(origin.call) };
             match self.origins.last_mut() {
                 _ if len == 0 => {}
-                Some(last) if last.at + last.len == next.at && last.input + last.len == next.input => last.len += len,
+                Some(last) if (last.at + last.len, last.input + last.len, last.call) == (at, input, next.call) => {
+                    last.len += len
+                }
                 // The instruction before left no code, so this one takes its place.
                 Some(last) if last.at + last.len > next.at => {
                     last.len = next.at - last.at;

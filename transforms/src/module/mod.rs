@@ -5,7 +5,11 @@
 
 mod body;
 mod constant;
+mod demangle;
 mod ids;
+pub mod limits;
+pub mod opcode;
+pub mod shortest;
 mod skip;
 mod types;
 mod uses;
@@ -16,8 +20,9 @@ use std::ops::Range;
 
 use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValType};
 
-pub use body::{Annotation, Body, BodyBuilder, Origin, operator_at};
+pub use body::{Annotation, Body, BodyBuilder, Origin, branch_targets, operator_at};
 pub use constant::Constant;
+pub use demangle::demangle;
 pub use ids::{FuncId, PerFunction, TypeId};
 pub use skip::common_len;
 pub use types::{Hierarchy, Types, is_defaultable, nullable, push_default};
@@ -173,6 +178,11 @@ pub struct Names<'a> {
 }
 
 impl<'a> Function<'a> {
+    /// The attributes behind `FERMATA_BLOCKING` and `FERMATA_NONBLOCKING`.
+    pub const BLOCKING: &'static str = "fermata.blocking";
+    pub const NONBLOCKING: &'static str = "fermata.nonblocking";
+    pub const LIST_ATTRIBUTES: [&'static str; 2] = [Self::BLOCKING, Self::NONBLOCKING];
+
     pub fn new(ty: TypeId, definition: Definition<'a>) -> Self {
         Self {
             ty,
@@ -306,7 +316,7 @@ impl<'a> Module<'a> {
     }
 
     /// Adds a mutable number that starts at zero.
-    pub fn add_global(&mut self, name: &'a str, val_type: ValType) -> u32 {
+    pub fn add_global(&mut self, name: impl Into<Cow<'a, str>>, val_type: ValType) -> u32 {
         self.globals.push(Global {
             ty: GlobalType { val_type, mutable: true, shared: false },
             source: GlobalSource::Init(Constant::default_of(val_type)),

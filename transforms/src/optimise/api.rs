@@ -33,6 +33,14 @@ pub struct InlineLimits {
 }
 
 impl Options {
+    /// Shortens the numbers that a linker padded, even at [`O0`](crate::OptLevel::O0).
+    ///
+    /// Do so before printing the output as text, or the offsets of its hints will be wrong once that is assembled.
+    pub fn shorten_numbers(mut self, shorten: bool) -> Self {
+        self.shortens_numbers = shorten;
+        self
+    }
+
     /// Never inlines these functions.
     pub fn no_inline(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.optimise.no_inline.extend(patterns.into_iter().map(Into::into));

@@ -2,7 +2,7 @@
 
 use wasmparser::Operator;
 
-use crate::module::{Body, Call, Callee, VALIDATED};
+use crate::module::{Body, Call, Callee, VALIDATED, branch_targets};
 
 /// An index in [`Flow::points`].
 pub type PointId = usize;
@@ -25,22 +25,6 @@ struct Construct {
 #[derive(Default)]
 pub struct Flow {
     points: Vec<Point>,
-}
-
-/// The depths of the labels that an instruction may branch to.
-pub fn branch_targets(operator: &Operator) -> Vec<u32> {
-    match operator {
-        Operator::Br { relative_depth }
-        | Operator::BrIf { relative_depth }
-        | Operator::BrOnNull { relative_depth }
-        | Operator::BrOnNonNull { relative_depth }
-        | Operator::BrOnCast { relative_depth, .. }
-        | Operator::BrOnCastFail { relative_depth, .. } => vec![*relative_depth],
-        Operator::BrTable { targets } => {
-            targets.targets().map(|depth| depth.expect(VALIDATED)).chain([targets.default()]).collect()
-        }
-        _ => Vec::new(),
-    }
 }
 
 fn never_continues(operator: &Operator) -> bool {

@@ -56,11 +56,6 @@ pub fn hinted_calls(body: &Body) -> Vec<(FuncId, Hint)> {
     calls.filter(|&(_, hint)| hint != Hint::Unhinted).collect()
 }
 
-/// Whether it is marked `FERMATA_BLOCKING` or `FERMATA_NONBLOCKING`.
-pub fn has_list_attribute(function: &Function) -> bool {
-    function.attributes.iter().any(|text| text.starts_with("fermata.") && !NOINLINE_ATTRIBUTES.contains(text))
-}
-
 /// Writes the one hint that Binaryen obeys.
 pub fn forbid_binaryen_inlining(function: &mut Function) {
     function.annotations.retain(|annotation| annotation.section != BINARYEN_SECTION);

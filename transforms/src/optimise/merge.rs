@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::reach;
 use crate::analyse::{CallGraph, Patterns};
-use crate::module::{Body, Call, Callee, Definition, FuncId, Function, Module, PerFunction, operator_at};
+use crate::module::{Body, Call, Callee, Definition, FuncId, Function, Module, PerFunction, opcode, operator_at};
 use crate::{Options, debug};
 
 /// Each round reaches one caller further. Real chains end sooner, and a limit keeps the time linear.
@@ -74,7 +74,7 @@ fn split(body: &Body) -> (Vec<u8>, Vec<FuncId>) {
     let (mut outline, mut targets) = (body.bytes().to_vec(), Vec::new());
     for range in body.instruction_ranges() {
         let instruction = &mut outline[range.start as usize..range.end as usize];
-        if matches!(instruction[0], 0x10 | 0x12)
+        if matches!(instruction[0], opcode::CALL | opcode::RETURN_CALL)
             && let Some(Call { callee: Callee::Direct(target), .. }) = Call::of(&operator_at(instruction))
         {
             targets.push(target);

@@ -1,8 +1,7 @@
 //! Reachability over direct calls.
 
-use super::hints;
 use crate::analyse::{CallGraph, Selection};
-use crate::module::{Callee, FuncId, Module, PerFunction};
+use crate::module::{Callee, FuncId, Function, Module, PerFunction};
 
 /// Marks `start`, and everything that `next` leads to from there.
 pub fn flood<I: Iterator<Item = FuncId>>(
@@ -27,7 +26,7 @@ pub fn reaching(module: &Module, graph: &CallGraph, is_target: impl Fn(FuncId) -
 
 /// Whether a list, or an attribute that stands for one, names the function.
 pub fn is_listed(module: &Module, selection: Option<&Selection>, id: FuncId) -> bool {
-    hints::has_list_attribute(&module.functions[id])
+    module.functions[id].attributes.iter().any(|text| Function::LIST_ATTRIBUTES.contains(text))
         || selection.is_some_and(|selection| selection.lists(id) || selection.removed.contains(&id))
 }
 

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 
 use wasmparser::BinaryReader;
 
-use crate::Warning;
-use crate::module::{Annotation, Custom, Definition, Module};
+use crate::module::{Annotation, Custom, Definition, Function, Module, Place, shortest};
+use crate::{Error, Warning, instrument};
 
 pub const ATTRIBUTE_PREFIX: &str = "llvm.func_attr.annotate.";
 
@@ -18,15 +18,17 @@ fn is_code_metadata(name: &str) -> bool {
     name.starts_with("metadata.code.") || binaryen.contains(&name)
 }
 
-pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
+pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) -> Result<(), Error> {
     let describes_functions =
         |custom: &mut Custom| is_code_metadata(&custom.name) || custom.name.starts_with(ATTRIBUTE_PREFIX);
     let sections: Vec<_> = module.customs.extract_if(.., describes_functions).collect();
     let mut annotations = Vec::new();
+    let mut may_be_stale = false;
     for section in sections {
         let (Cow::Borrowed(name), Cow::Borrowed(data)) = (section.name, section.data) else { continue };
         if let Some(text) = name.strip_prefix(ATTRIBUTE_PREFIX) {
             attach_attribute(module, text, data);
+            may_be_stale |= section.place >= Place::Code && Function::LIST_ATTRIBUTES.contains(&text);
             continue;
         }
         match parse(name, data) {
@@ -49,6 +51,12 @@ pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
             body.annotate(inside);
         }
     }
+    // Binaryen shortens calls, renumbers functions, and copies attribute sections to the end as they are.
+    // We shorten calls too, but write those sections before the code.
+    if may_be_stale && shortest::has_short_calls(module) && instrument::refuse_instrumented(module).is_ok() {
+        return Err(Error::StaleAttributes);
+    }
+    Ok(())
 }
 
 fn attach_attribute<'a>(module: &mut Module<'a>, text: &'a str, data: &[u8]) {

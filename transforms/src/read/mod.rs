@@ -46,9 +46,13 @@ pub fn read<'a>(input: &'a [u8], options: &Options, warnings: &mut Vec<Warning>)
         place = section(&mut module, payload, place, input, &validator)?;
     }
     let track_origins = debug::needs_origins(&module, options);
-    read_bodies(&mut module, bodies, track_origins, options)?;
+    let invalid = read_bodies(&mut module, bodies, track_origins, options).err();
     names::attach(&mut module, warnings);
-    metadata::attach(&mut module, warnings);
+    if let Some((function, error)) = invalid {
+        let message = format!("in `{}`: {}", module.display_name(function), error.message());
+        return Err(Error::Invalid { message, offset: error.offset() });
+    }
+    metadata::attach(&mut module, warnings)?;
     Ok(module)
 }
 
@@ -193,7 +197,7 @@ fn read_bodies<'a>(
     bodies: Vec<PendingBody<'a>>,
     track_origins: bool,
     options: &Options,
-) -> Result<(), Error> {
+) -> Result<(), (FuncId, wasmparser::BinaryReaderError)> {
     let tracker = Tracker::start(options, Phase::Reading, bodies.len());
     let checked: Vec<_> = bodies
         .into_par_iter()
@@ -206,7 +210,8 @@ fn read_bodies<'a>(
         .collect();
     for (id, body, uses) in checked {
         let range = body.range().start as u32..body.range().end as u32;
-        let body = Body::from_input(body.as_bytes(), track_origins.then_some(range.start), uses?);
+        let body =
+            Body::from_input(body.as_bytes(), track_origins.then_some(range.start), uses.map_err(|error| (id, error))?);
         module.functions[id].definition = Definition::Body(body);
         module.functions[id].input_range = Some(range);
     }

@@ -22,6 +22,9 @@ pub fn to_binary(input: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
         Ok(binary) => Ok(binary.into()),
         Err(_) if first_word == Some("component") => Err(Error::Component),
         Err(_) if !text.trim_start().starts_with(['(', ';']) => Err(Error::NotWebAssembly),
-        Err(error) => Err(Error::Text { message: error.to_string() }),
+        Err(mut error) => {
+            error.set_path("input");
+            Err(Error::Text { message: error.to_string() })
+        }
     }
 }

@@ -66,18 +66,18 @@ pub fn guard_host_calls(linker: &mut Linker) {
     let imports = linker.module.function_imports();
     let foreign = imports.filter(|(_, import)| !matches!(import.module, WASI | SCHEDULER | Control::MODULE));
     for guard in foreign.map(|(id, _)| id).collect::<Vec<_>>() {
-        let swap_current = linker.function("link.swap_current");
+        let [begin, end] = ["link.begin_host_call", "link.end_host_call"].map(|name| linker.function(name));
         let module = &mut *linker.module;
         let name = format!("fermata.guard({})", module.display_name(guard));
-        let task = module.signature(guard).params().len() as u32;
+        let saved = module.signature(guard).params().len() as u32;
         let guarded =
             Function { name: Some(name.into()), ..Function::new(module.functions[guard].ty, Definition::Removed) };
         let import = std::mem::replace(&mut module.functions[guard], guarded);
         let import = module.functions.push(import);
         module.functions[guard].definition = Definition::Body(Body::generate(&[ValType::I32], |code| {
-            code.i32_const(0).call(swap_current.0).local_set(task);
-            (0..task).for_each(|parameter| _ = code.local_get(parameter));
-            code.call(import.0).local_get(task).call(swap_current.0).drop();
+            code.call(begin.0).local_set(saved);
+            (0..saved).for_each(|parameter| _ = code.local_get(parameter));
+            code.call(import.0).local_get(saved).call(end.0);
         }));
     }
 }

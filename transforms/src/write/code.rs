@@ -8,8 +8,9 @@ use wasm_encoder::{Encode, SectionId};
 use wasmparser::Operator;
 
 use super::indices::Indices;
-use super::shortest::may_be_padded;
-use crate::module::{Body, BodyBuilder, Call, Callee, Definition, FuncId, Module, VALIDATED, operator_at};
+use crate::module::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
+use crate::module::shortest::may_be_padded;
+use crate::module::{Body, BodyBuilder, Call, Callee, Definition, FuncId, Module, VALIDATED, limits, operator_at};
 use crate::progress::{Phase, Tracker};
 use crate::{Error, Options};
 
@@ -30,7 +31,7 @@ pub struct PlacedBody {
 
 /// Writes the output's indices into the bodies, and shortens padded numbers when optimising.
 pub fn renumber(module: &mut Module, indices: &Indices, options: &Options) {
-    let shorten = options.level.optimises();
+    let shorten = options.level.optimises() || options.shortens_numbers;
     let moves_globals = indices.moves_globals();
     if !shorten && !moves_globals && !indices.moves_functions() {
         return;
@@ -53,7 +54,7 @@ fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool) -> Opti
     let shorten = shorten && may_be_padded(&bytes[copied as usize..]);
     for range in body.instruction_ranges() {
         let instruction = &bytes[range.start as usize..range.end as usize];
-        let has_index = matches!(instruction[0], 0x10 | 0x12 | 0x23 | 0x24 | 0xd2);
+        let has_index = matches!(instruction[0], CALL | RETURN_CALL | GLOBAL_GET | GLOBAL_SET | REF_FUNC);
         let is_padded = shorten && may_be_padded(instruction);
         if !has_index && !is_padded {
             continue;
@@ -93,7 +94,7 @@ pub fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) -> Resul
     let count = module.bodies().count();
     let sized = |body: &Body| leb_len(body.bytes().len()) + body.bytes().len();
     let size = leb_len(count) + module.bodies().map(|(_, body)| sized(body)).sum::<usize>();
-    super::limits::check_code_size(binary.len() + size)?;
+    limits::check_code_size(binary.len() + size)?;
     let mut bodies = Vec::with_capacity(count);
     let mut start = binary.len() as u32;
     if count > 0 {

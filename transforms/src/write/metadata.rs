@@ -35,6 +35,7 @@ pub fn append_code_metadata(module: &Module, indices: &Indices, binary: &mut Vec
     }
 }
 
+/// Their place before the code tells a later run that no other tool has made them stale.
 pub fn append_attributes(module: &Module, indices: &Indices, binary: &mut Vec<u8>) {
     let mut sections: BTreeMap<&str, Vec<u8>> = BTreeMap::new();
     for (index, &id) in (0u32..).zip(&indices.function_order) {

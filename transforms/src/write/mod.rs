@@ -2,10 +2,8 @@
 
 mod code;
 mod indices;
-mod limits;
 mod metadata;
 pub mod names;
-pub mod shortest;
 
 use std::borrow::Cow;
 
@@ -16,7 +14,7 @@ use wasm_encoder::{
     TableSection, TagKind, TagSection, TagType,
 };
 
-use crate::module::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, Tag, VALIDATED};
+use crate::module::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, Tag, VALIDATED, limits};
 use crate::{Error, Options, Warning, debug};
 
 pub use code::{CodeLayout, PlacedBody};
@@ -40,6 +38,7 @@ pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>)
         binary.extend(section);
         customs(&module, place, &mut binary);
     }
+    metadata::append_attributes(&module, &indices, &mut binary);
     metadata::append_code_metadata(&module, &indices, &mut binary);
     let layout = code::append(&module, &indices, &mut binary)?;
     let source_map = debug::rewrite(&mut module, &layout, options, warnings)?;
@@ -49,7 +48,6 @@ pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>)
     customs(&module, Place::Data, &mut binary);
     names::append(&module, &indices, &mut binary);
     customs(&module, Place::Names, &mut binary);
-    metadata::append_attributes(&module, &indices, &mut binary);
     Ok(Written { wasm: binary, source_map, function_order: indices.function_order })
 }
 

@@ -4,10 +4,17 @@ use serde_json::{Value, json};
 use wasm_fermata::{Chain, ChainEnd, Explanation, FunctionInfo, Obstacle, Verdict};
 
 use super::summary::{Measured, Summary};
+use crate::terminal::is_unprintable;
 
 pub fn functions(explanation: &Explanation, functions: &[&FunctionInfo]) -> String {
     let verdicts: Vec<_> = functions.iter().map(|function| verdict(explanation, function)).collect();
-    format!("{:#}\n", json!({ "functions": verdicts }))
+    pretty(&json!({ "functions": verdicts }))
+}
+
+/// JSON allows some characters in strings that a terminal would act on.
+fn pretty(value: &Value) -> String {
+    let escape = |c| if c != '\n' && is_unprintable(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    format!("{value:#}\n").chars().map(escape).collect()
 }
 
 fn verdict(explanation: &Explanation, function: &FunctionInfo) -> Value {
@@ -62,7 +69,7 @@ pub fn summary(summary: &Summary) -> String {
         "growth": summary.growth.iter().map(measurements).collect::<Value>(),
         "frames": summary.frames.iter().map(measurements).collect::<Value>(),
     });
-    format!("{summary:#}\n")
+    pretty(&summary)
 }
 
 fn measurements((function, measured): &Measured) -> Value {

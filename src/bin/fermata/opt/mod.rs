@@ -109,7 +109,7 @@ struct StripArgs {
     /// Drop names, DWARF and the source map's URL
     #[arg(long, visible_alias = "strip")]
     strip_debug: bool,
-    /// Drop DWARF and the source map's URL
+    /// Drop DWARF
     #[arg(long)]
     strip_dwarf: bool,
     /// Drop the `producers` section
@@ -184,7 +184,9 @@ impl Args {
             .inline_limits(self.inlining.limits())
             .names(names)
             // DWARF counts bytes, and assembling the text may give other ones.
-            .strip_debug(self.strip.strip_debug || self.strip.strip_dwarf || self.emit_text)
+            .strip_debug(self.strip.strip_debug || self.emit_text)
+            .shorten_numbers(self.emit_text)
+            .strip_dwarf(self.strip.strip_dwarf)
             .strip_producers(self.strip.strip_producers)
             .strip_target_features(self.strip.strip_target_features)
             .strip_toolchain_annotations(self.strip.strip_toolchain_annotations);

@@ -1,7 +1,6 @@
 //! `fermata run`.
 
 mod timeout;
-pub mod wasi;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -9,13 +8,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use wasmparser::{Parser, Payload};
-use wasmtime::{Linker, Module, Store, Trap};
+use wasmtime::{Module, Store, Trap};
 use wasmtime_wasi::I32Exit;
-use wasmtime_wasi::p1::{self, WasiP1Ctx};
 
 use crate::instrument::TransformArgs;
+use crate::wasi::{self, TRAP_EXIT_CODE, WasiArgs};
 use crate::{files, terminal};
-use wasi::{TRAP_EXIT_CODE, WasiArgs};
 
 const AFTER_HELP: &str = "\
 Exit codes:
@@ -50,8 +48,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 
     let engine = wasi::engine()?;
     let module = Module::new(&engine, wasm).map_err(anyhow::Error::from).with_context(in_module)?;
-    let mut linker = Linker::<WasiP1Ctx>::new(&engine);
-    p1::add_to_linker_sync(&mut linker, |context| context)?;
+    let linker = wasi::linker(&engine, |context| context)?;
     let linked = wasi::link_command(&linker, &module).with_context(in_module)?;
 
     let mut store = Store::new(&engine, args.wasi.context(path, arguments)?.inherit_stdio().build_p1());
@@ -94,7 +91,8 @@ fn needs_instrumenting(binary: &[u8]) -> wasmparser::Result<bool> {
 /// Reports why a program did not return, unless it chose to exit.
 fn stopped(error: &wasmtime::Error) -> ExitCode {
     if let Some(&I32Exit(code)) = error.downcast_ref() {
-        return ExitCode::from(code as u8);
+        // A process keeps only the low byte, which must not turn a failure into a success.
+        return ExitCode::from((code as u8).max(u8::from(code != 0)));
     }
     terminal::line(&format!("error: {}", error.root_cause()));
     if let Some(backtrace) = error.downcast_ref::<wasmtime::WasmBacktrace>() {

@@ -1,17 +1,16 @@
 //! Runs a program that suspends itself. It has no uninstrumented form, so it runs once, with the checks on.
 
 use wasm_fermata::{Globals, Options, Suspender, TaskFailure};
-use wasmtime::{Global, Instance, Linker, Module, Store, Val, ValType};
-use wasmtime_wasi::p1::{self, WasiP1Ctx};
+use wasmtime::{Global, Instance, Module, Store, Val, ValType};
+use wasmtime_wasi::p1::WasiP1Ctx;
 
 use super::{Ending, Finding, Subject, hole};
-use crate::run::wasi;
+use crate::wasi;
 
 pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::Result<Finding> {
     let output = wasm_fermata::transform(subject.binary, &options.globals(Globals::Exported))?;
     let module = Module::new(&subject.engine, &output.wasm)?;
-    let mut linker = Linker::new(&subject.engine);
-    p1::add_to_linker_sync(&mut linker, |context| context)?;
+    let linker = wasi::linker(&subject.engine, |context| context)?;
     let linked = wasi::link_command(&linker, &module)?;
 
     let mut store = Store::new(&subject.engine, context);
@@ -37,9 +36,10 @@ pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::R
             format!("the program ended with {ending} of its own, outside any unwind or rewind"),
             "`fermata run` shows the backtrace",
         ),
-        Ending::Exit(code) if uses_tasks && TaskFailure::from_exit_code(code).is_some() => {
-            Finding::fault(format!("the scheduler stopped the program with {ending}"), "see its message above")
-        }
+        Ending::Exit(code) if uses_tasks && TaskFailure::from_exit_code(code).is_some() => Finding::fault(
+            format!("the program ended with {ending}, which is one of the scheduler's failures"),
+            "see the scheduler's message above; if there is none, give the program another exit code",
+        ),
         _ if !probe.has_unwound(&mut store) => Finding::never_suspended("give it input that makes it switch"),
         _ => Finding::Sound(format!(
             "the program suspended itself and ended with {ending}; every function that an unwind passed is instrumented"

@@ -22,7 +22,7 @@ use wasmtime_wasi::I32Exit;
 use wasmtime_wasi::p1::WasiP1Ctx;
 
 use crate::instrument::TransformArgs;
-use crate::run::wasi::{self, WasiArgs};
+use crate::wasi::{self, WasiArgs};
 use crate::{files, terminal};
 
 const AFTER_HELP: &str = "\

@@ -4,12 +4,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use wasmtime::{Caller, Extern, FuncType, Instance, Linker, Memory, Module, Store, Val, format_err};
-use wasmtime_wasi::p1::{self, WasiP1Ctx};
+use wasmtime_wasi::p1::WasiP1Ctx;
 
 use super::effects::{self, Watch, Write};
 use super::{Ending, Subject};
-use crate::run::wasi::link_command;
 use crate::terminal;
+use crate::wasi::link_command;
 
 /// How much of a call's data is kept to be shown.
 const EXCERPT: usize = 120;
@@ -78,8 +78,7 @@ struct Recorder {
 impl Original {
     pub fn load(subject: &Subject) -> anyhow::Result<Self> {
         let module = Module::new(&subject.engine, subject.binary)?;
-        let mut wasi = Linker::new(&subject.engine);
-        p1::add_to_linker_sync(&mut wasi, |recorder: &mut Recorder| &mut recorder.wasi)?;
+        let wasi = crate::wasi::linker(&subject.engine, |recorder: &mut Recorder| &mut recorder.wasi)?;
         link_command(&wasi, &module)?;
         let memory = module.get_export("memory");
         if !memory.is_some_and(|memory| memory.memory().is_some_and(|ty| !ty.is_shared() && !ty.is_64())) {

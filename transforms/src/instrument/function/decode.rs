@@ -10,12 +10,8 @@ use wasmparser::{Catch, FuncValidator, FuncValidatorAllocations, Operator, Valid
 use super::Context;
 use super::code::{Code, Form, Handler, Kind, Label, Op, Site};
 use super::locals::{Local, Locals};
+use crate::module::opcode::{self, BR_IF, CALL, LOCAL_GET, LOCAL_TEE};
 use crate::module::{Body, Call, Callee, FuncId, VALIDATED, common_len, operator_at};
-
-const BR_IF: u8 = 0x0d;
-const CALL: u8 = 0x10;
-const LOCAL_GET: u8 = 0x20;
-const LOCAL_TEE: u8 = 0x22;
 
 /// How many operands an operation takes and leaves.
 #[derive(Clone, Copy, Default)]
@@ -38,7 +34,7 @@ const LONGEST_RUN: usize = 1024;
 /// What one thread keeps from function to function.
 pub struct Scratch {
     allocations: FuncValidatorAllocations,
-    /// Opcodes that mean the same everywhere, learnt on first sight so that they need not be decoded.
+    /// Opcodes that mean the same everywhere, which need not be decoded. Filled for the first function.
     simple: [Option<(Kind, Effect)>; 256],
     /// Room for the accesses of a run of statements.
     accesses: Box<[(Local, bool); LONGEST_RUN]>,
@@ -78,6 +74,14 @@ pub fn decode(context: &Context, function: FuncId, body: &Body, scratch: &mut Sc
     validator.read_locals(&mut reader).expect(VALIDATED);
     let mut decoder = Decoder::new(context, function, body);
     let bytes = body.bytes();
+    if scratch.simple[usize::from(LOCAL_GET)].is_none() {
+        for opcode in opcode::simple() {
+            // Zeros are valid immediates for each of them.
+            let instruction = [opcode, 0, 0, 0, 0, 0, 0, 0, 0];
+            let operator = operator_at(&instruction);
+            scratch.simple[usize::from(opcode)] = Some((decoder.kind(&operator), effect_of(&operator, &mut validator)));
+        }
+    }
     // The validator has to see these being set.
     let skips_statements = !decoder.out.code.locals.all().any(|local| decoder.out.code.locals.is_relaxed(local));
     while !reader.eof() {
@@ -87,36 +91,28 @@ pub fn decode(context: &Context, function: FuncId, body: &Body, scratch: &mut Sc
             reader.read_bytes(end - start).expect(VALIDATED);
         }
         let start = reader.original_position();
-        let opcode = bytes[start];
-        let known = scratch.simple[usize::from(opcode)].filter(|_| decoder.unreachable.is_none());
-        let operator = known.is_none().then(|| {
+        let simple = scratch.simple[usize::from(bytes[start])].filter(|_| decoder.unreachable.is_none());
+        let mut validate = |validator: &mut Validator| {
+            reader.visit_operator(&mut validator.visitor(start)).expect(VALIDATED).expect(VALIDATED);
+            Op { kind: Kind::Plain, start: start as u32, end: reader.original_position() as u32 }
+        };
+        if let Some((kind, effect)) = simple {
+            let op = validate(&mut validator);
+            decoder.push(Op { kind: with_local(kind, &bytes[start + 1..]), ..op }, effect, &validator);
+        } else {
             let operator = operator_at(&bytes[start..]);
-            let (pops, pushes) = operator.operator_arity(&validator.visitor(start)).unwrap_or_default();
-            (operator, Effect { pops, pushes })
-        });
-        reader.visit_operator(&mut validator.visitor(start)).expect(VALIDATED).expect(VALIDATED);
-        let op = Op { kind: Kind::Plain, start: start as u32, end: reader.original_position() as u32 };
-        match (known, operator) {
-            (Some((kind, effect)), _) => {
-                decoder.push(Op { kind: with_local(kind, &bytes[start + 1..]), ..op }, effect, &validator)
-            }
-            (_, Some((operator, effect))) => {
-                let is_live = decoder.unreachable.is_none();
-                let kind = decoder.operator(&operator, op, effect, &validator);
-                if is_live && is_simple(opcode) {
-                    scratch.simple[usize::from(opcode)] = kind.map(|kind| (kind, effect));
-                }
-            }
-            (None, None) => unreachable!("an unknown opcode is decoded"),
+            let effect = effect_of(&operator, &mut validator);
+            decoder.operator(&operator, validate(&mut validator), effect, &validator);
         }
     }
     scratch.allocations = validator.into_allocations();
     decoder.out
 }
 
-/// The one-byte opcodes from `drop` to the sign extensions, but for `try_table`.
-fn is_simple(opcode: u8) -> bool {
-    matches!(opcode, 0x1a..=0x1c | 0x20..=0xc4)
+#[inline]
+fn effect_of(operator: &Operator, validator: &mut Validator) -> Effect {
+    let (pops, pushes) = operator.operator_arity(&validator.visitor(0)).unwrap_or_default();
+    Effect { pops, pushes }
 }
 
 #[inline]
@@ -251,13 +247,13 @@ impl<'d> Decoder<'d> {
     }
 
     /// Records an instruction that the validator has just passed, unless it is unreachable.
-    fn operator(&mut self, operator: &Operator, op: Op, mut effect: Effect, validator: &Validator) -> Option<Kind> {
+    fn operator(&mut self, operator: &Operator, op: Op, mut effect: Effect, validator: &Validator) {
         if let Some(depth) = self.unreachable {
             self.unreachable = still_unreachable(operator, depth);
             effect.pops = 0;
         }
         if self.unreachable.is_some() {
-            return None;
+            return;
         }
         let call = Call::of(operator);
         let throws = matches!(operator, Operator::Throw { .. } | Operator::ThrowRef | Operator::Rethrow { .. });
@@ -279,7 +275,6 @@ impl<'d> Decoder<'d> {
         if call.is_some_and(|call| !call.tail) {
             self.may_throw(op, validator);
         }
-        Some(kind)
     }
 
     fn may_throw(&mut self, op: Op, validator: &Validator) {

@@ -14,8 +14,7 @@ use super::unwind::Exits;
 use super::writer::{Mark, Writer};
 use crate::instrument::helpers::{Late, Unfinished};
 use crate::instrument::tail_calls::Tagged;
-use crate::module::{Body, FuncId, TypeId, VALIDATED, operator_at, push_default};
-use crate::write::shortest;
+use crate::module::{Body, FuncId, TypeId, VALIDATED, opcode, operator_at, push_default, shortest};
 
 const BRANCH_HINTS: &str = "metadata.code.branch_hint";
 
@@ -218,7 +217,7 @@ impl Emitter<'_, '_> {
         let (source, depth) = (self.out.source, self.depth(label));
         let bytes = &source.bytes()[op.start as usize..];
         let mut code = self.out.replace(op.start);
-        if bytes[0] == 0x0d {
+        if bytes[0] == opcode::BR_IF {
             code.br_if(depth);
             return;
         }

@@ -165,18 +165,14 @@ impl<'o> Operands<'o> {
     /// `is_saved` tells whether a rewind needs the true value at a height.
     pub fn clear(&mut self, returning: usize, is_saved: impl Fn(usize) -> bool) {
         for height in (self.away..self.stack.len()).rev() {
-            // Saving the inputs of an expression must not cost more than saving its value.
-            let most_reads = match height >= returning {
-                false => 0,
-                true if is_saved(height) => 1,
-                true => usize::MAX,
-            };
+            // A collector that scans the buffer has to find a saved value itself, not what it is computed from.
+            let may_read = |len| height >= returning && (len == 1 || !is_saved(height));
             self.stack[height].value = match self.stack[height].value {
-                Value::Expression { first, len, at } if self.can_move(first..first + len, most_reads) => {
+                Value::Expression { first, len, at } if self.can_move(first..first + len, may_read(len)) => {
                     self.out[at as usize..][..len as usize].iter_mut().for_each(|op| op.kind = Kind::Moved);
                     Value::Deferred { first, len }
                 }
-                Value::Teed { op, at } if most_reads > 0 && self.can_move(op..op + 1, 1) => {
+                Value::Teed { op, at } if may_read(1) && self.can_move(op..op + 1, true) => {
                     let Op { kind: Kind::Tee(local), start, .. } = self.input[op as usize] else {
                         unreachable!("it is a tee")
                     };
@@ -189,14 +185,10 @@ impl<'o> Operands<'o> {
         self.away = self.stack.len();
     }
 
-    /// Whether these input operations read few enough locals, and none that has changed since.
-    fn can_move(&self, ops: Range<u32>, most_reads: usize) -> bool {
-        let mut reads = 0;
+    /// Whether these input operations read no local or, if they may, none that has changed since.
+    fn can_move(&self, ops: Range<u32>, may_read: bool) -> bool {
         ops.into_iter().all(|index| match self.input[index as usize].kind {
-            Kind::Get(local) | Kind::Tee(local) => {
-                reads += 1;
-                reads <= most_reads && self.written[local.0 as usize] <= index + 1
-            }
+            Kind::Get(local) | Kind::Tee(local) => may_read && self.written[local.0 as usize] <= index + 1,
             _ => true,
         })
     }

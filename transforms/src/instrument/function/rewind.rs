@@ -21,6 +21,7 @@ use super::code::{Entrance, Exception, Goal, Kind, Label, Target, Thrown};
 use super::emit::Emitter;
 use super::writer::Mark;
 use crate::instrument::helpers::Late;
+use crate::module::opcode;
 
 /// A run of more site numbers than this is found by a comparison, not listed in a table. Listing
 /// the sites of nested scopes at every level would be quadratic.
@@ -51,7 +52,7 @@ impl Emitter<'_, '_> {
             _ => None,
         };
         for &label in this.early_blocks.iter().rev().filter(|&&label| Some(label) != falls_into) {
-            self.without_params(0x02, code.construct(label).ty);
+            self.without_params(opcode::BLOCK, code.construct(label).ty);
             self.marks[label.index()] = Some(self.out.opened());
         }
         self.dispatch(scope, falls_into);
@@ -100,7 +101,7 @@ impl Emitter<'_, '_> {
 
         common.pop(self.context, &mut self.locals, &mut self.out);
         self.zero(&layout.cleared);
-        let on_stack = scope == 0 && self.numbers_sites() && self.reads_site_once(&routes);
+        let on_stack = scope == 0 && self.numbers_sites() && falls_into.is_none() && self.reads_site_once(&routes);
         if scope == 0 && self.numbers_sites() && !on_stack {
             self.out.code().global_set(self.context.abi.site);
         }
@@ -180,7 +181,7 @@ impl Emitter<'_, '_> {
             payload.iter().rev().for_each(|local| _ = code.local_set(local.0));
             code.i32_const(position).local_set(which);
         }
-        self.out.late(0x07, Late::PrivateTag);
+        self.out.late(opcode::CATCH, Late::PrivateTag);
         self.out.code().i32_const(LOST).local_set(which).catch_all().i32_const(FOREIGN).local_set(which).end();
     }
 
@@ -197,7 +198,7 @@ impl Emitter<'_, '_> {
             }
             Entrance::Throws(Thrown::Anything) | Entrance::FallsIn => {}
         }
-        self.out.late(0x08, Late::PrivateTag);
+        self.out.late(opcode::THROW, Late::PrivateTag);
     }
 
     fn throw(&mut self, exception: &Exception) {

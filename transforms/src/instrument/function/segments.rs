@@ -36,6 +36,10 @@ fn type_of(value: Value, locals: &Locals) -> ValType {
     value.map_or(ValType::I32, |local| locals.ty(local))
 }
 
+fn staleness(local: Local, locals: &Locals) -> Staleness {
+    if locals.is_table_entry(local) { Staleness::GivesNull } else { Staleness::Traps }
+}
+
 impl Segment {
     pub fn new(
         context: &Context,
@@ -92,7 +96,8 @@ impl Segment {
                 }
                 Chunk::Reference(local, ty) => {
                     out.get(local);
-                    out.call(Helper::PushReference(side_table::stored_as(&context.module.types, ty)));
+                    let stored = side_table::stored_as(&context.module.types, ty);
+                    out.call(Helper::PushReference(stored, staleness(local, locals)));
                 }
             }
         }
@@ -115,8 +120,7 @@ impl Segment {
                 }
                 Chunk::Reference(local, ty) => {
                     let stored = side_table::stored_as(&context.module.types, ty);
-                    let staleness = if locals.is_table_entry(local) { Staleness::GivesNull } else { Staleness::Traps };
-                    out.call(Helper::PopReference(stored, staleness));
+                    out.call(Helper::PopReference(stored, staleness(local, locals)));
                     let declared = if locals.is_strict(local) { ValType::Ref(ty) } else { nullable(ValType::Ref(ty)) };
                     side_table::convert(&context.module.types, &mut out.code(), stored, declared);
                     out.code().local_set(local.0);

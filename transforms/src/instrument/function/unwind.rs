@@ -23,10 +23,8 @@ use super::emit::Emitter;
 use super::local_set::LocalSet;
 use super::segments::Segment;
 use super::writer::Mark;
-use crate::instrument::helpers::Helper;
-use crate::module::push_default;
-
-const UNREACHABLE: u8 = 0x00;
+use crate::instrument::helpers::{Helper, Late};
+use crate::module::{opcode, push_default};
 
 /// One step on the way out, after which an unwind goes on to the step's parent.
 struct Exit {
@@ -65,8 +63,10 @@ impl Exits {
 
 impl Emitter<'_, '_> {
     /// Whether frames have to say which site they belong to.
+    ///
+    /// Beside another module they always do: its forwarder must not find its own tag on top, and pass over us.
     pub fn numbers_sites(&self) -> bool {
-        self.code.sites.len() > 1
+        self.code.sites.len() > 1 || (self.context.shares_buffer && !self.code.sites.is_empty())
     }
 
     pub fn segment(&self, locals: &LocalSet, is_outermost: bool) -> Segment {
@@ -173,12 +173,12 @@ impl Emitter<'_, '_> {
                 self.out.code().global_get(state);
                 self.out.open_if();
                 self.perform(action);
-                number.map(|number| _ = self.out.code().i32_const(number));
+                self.push_number(number);
                 self.out.br(exits[*parent].mark.expect("an exit with a child has a block"));
                 self.out.end();
             }
             exit => {
-                number.map(|number| _ = self.out.code().i32_const(number));
+                self.push_number(number);
                 self.out.code().global_get(state);
                 self.out.br_if(exit.and_then(|exit| exit.mark).unwrap_or(self.mark(Label::FUNCTION)));
                 if number.is_some() && !self.ignores_stack(self.code.ops[index + 1]) {
@@ -189,13 +189,19 @@ impl Emitter<'_, '_> {
         self.exits.all = exits;
     }
 
+    fn push_number(&mut self, number: Option<i32>) {
+        if let Some(number) = number {
+            self.out.code().i32_const(number);
+        }
+    }
+
     /// Whether an operation leaves its block and takes nothing from the stack.
     fn ignores_stack(&self, op: Op) -> bool {
         let returns_nothing = self.context.module.signature(self.function).results().is_empty();
         match op.kind {
             Kind::Return | Kind::Branch(Label::FUNCTION) => returns_nothing,
             Kind::Branch(label) => matches!(self.code.construct(label).ty, BlockType::Empty),
-            Kind::Exit => self.out.source.bytes()[op.start as usize] == UNREACHABLE,
+            Kind::Exit => self.out.source.bytes()[op.start as usize] == opcode::UNREACHABLE,
             _ => false,
         }
     }
@@ -219,7 +225,7 @@ impl Emitter<'_, '_> {
         }
         if let Some(tagged) = self.tagged {
             self.owner_segment().push(self.context, &mut self.locals, &mut self.out);
-            self.out.code().i32_const(tagged.tag);
+            tagged.leave(&mut self.out.code());
             self.out.call(Helper::Push(ValType::I32, 1));
         }
         for &result in self.context.module.signature(self.function).results() {
@@ -240,7 +246,7 @@ impl Emitter<'_, '_> {
         };
         match self.locals.params().find(|&param| self.context.module.types.is_subtype(self.locals.ty(param), ty)) {
             Some(param) => self.out.get(param),
-            None => self.out.call(Helper::Placeholder(reference.heap_type)),
+            None => self.out.late(opcode::CALL, Late::Placeholder(reference.heap_type)),
         }
     }
 }

@@ -4,7 +4,7 @@ use wasm_encoder::{BlockType, InstructionSink, ValType};
 
 use super::locals::Local;
 use crate::instrument::helpers::{Helper, Late, Unfinished};
-use crate::module::{Body, BodyBuilder};
+use crate::module::{Body, BodyBuilder, opcode};
 
 /// An open block, by its distance from the function's own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl<'w, 'a> Writer<'w, 'a> {
     }
 
     pub fn call(&mut self, helper: Helper) {
-        self.late(0x10, Late::Helper(helper));
+        self.late(opcode::CALL, Late::Helper(helper));
     }
 
     pub fn finish(mut self, locals: &[ValType]) -> Unfinished<'a> {

@@ -12,10 +12,24 @@ use super::Tagged;
 use crate::instrument::abi::Abi;
 use crate::instrument::helpers::{Helper, Helpers};
 use crate::instrument::side_table::{self, Staleness};
-use crate::module::{Body, FuncId, Module, push_default};
+use crate::module::{Body, FuncId, Module, Types, push_default};
 
 /// Keeps each `br_table`, and the blocks around it, small.
 const OWNERS_PER_TABLE: usize = 1000;
+
+/// The tagged functions with one list of results. Their tags are consecutive.
+struct Owners {
+    results: Vec<ValType>,
+    functions: Vec<FuncId>,
+    first_tag: i32,
+}
+
+impl Owners {
+    fn fit(&self, results: &[ValType], types: &Types) -> bool {
+        self.results.len() == results.len()
+            && self.results.iter().zip(results).all(|(&theirs, &ours)| types.is_subtype(theirs, ours))
+    }
+}
 
 pub fn add(
     module: &mut Module,
@@ -29,33 +43,42 @@ pub fn add(
         by_results.entry(results.collect()).or_default().push(function);
     }
     let mut next_tag = first_tag(module, functions);
-    let first_tags: Vec<_> = by_results.values().map(|owners| (next_tag, next_tag += owners.len() as i32).0).collect();
+    let mut all = Vec::new();
+    for (results, functions) in by_results {
+        let first_tag = next_tag;
+        next_tag += functions.len() as i32;
+        all.push(Owners { results, functions, first_tag });
+    }
     let forwarded = module.add_global("__fermata_forwarded", ValType::I32);
     let pop_tag = helpers.function(module, Helper::Pop(ValType::I32, 1));
 
+    // Only references have subtypes.
+    let with_references: Vec<_> =
+        all.iter().filter(|owners| owners.results.iter().any(ValType::is_reference)).collect();
     let mut tagged = FxHashMap::default();
-    for (number, ((results, own), &first_own)) in by_results.iter().zip(&first_tags).enumerate() {
+    for (number, own) in all.iter().enumerate() {
+        let candidates = if own.results.iter().any(ValType::is_reference) { &with_references[..] } else { &[own] };
+        let fitting: Vec<_> = candidates.iter().filter(|theirs| theirs.fit(&own.results, &module.types)).collect();
         let body = Body::generate(&[], |code| {
             code.call(pop_tag.0).global_set(abi.site);
-            for ((theirs, owners), &first) in by_results.iter().zip(&first_tags) {
-                let fits = |(&their, &our)| module.types.is_subtype(their, our);
-                if theirs.len() == results.len() && theirs.iter().zip(results).all(fits) {
-                    for (first, owners) in (first..).step_by(OWNERS_PER_TABLE).zip(owners.chunks(OWNERS_PER_TABLE)) {
-                        let count = owners.len() as u32;
-                        (0..=count).for_each(|_| _ = code.block(BlockType::Empty));
-                        code.global_get(abi.site).i32_const(first).i32_sub().br_table(0..count, count).end();
-                        for &owner in owners {
-                            arguments(module, helpers, code, owner);
-                            code.i32_const(1).global_set(forwarded).return_call(owner.0).end();
-                        }
+            for owners in fitting {
+                let first_tags = (owners.first_tag..).step_by(OWNERS_PER_TABLE);
+                for (first, owners) in first_tags.zip(owners.functions.chunks(OWNERS_PER_TABLE)) {
+                    let count = owners.len() as u32;
+                    (0..=count).for_each(|_| _ = code.block(BlockType::Empty));
+                    code.global_get(abi.site).i32_const(first).i32_sub().br_table(0..count, count).end();
+                    for &owner in owners {
+                        arguments(module, helpers, code, owner);
+                        code.i32_const(1).global_set(forwarded).return_call(owner.0).end();
                     }
                 }
             }
             code.unreachable();
         });
-        let ty = module.types.intern(&[], results);
+        let ty = module.types.intern(&[], &own.results);
         let forwarder = module.add_function(format!("fermata.forward_{number}"), ty, body);
-        tagged.extend((first_own..).zip(own).map(|(tag, &function)| (function, Tagged { tag, forwarder, forwarded })));
+        let entry = |(tag, &function)| (function, Tagged { tag, forwarder, forwarded, chain: None });
+        tagged.extend((own.first_tag..).zip(&own.functions).map(entry));
     }
     tagged
 }

@@ -28,6 +28,8 @@ pub struct Tagged {
     forwarder: FuncId,
     /// The global that a forwarder sets, to tell the owner that the next frame is its own.
     forwarded: u32,
+    /// The global that an indirect thunk has set, and would have cleared after its call.
+    chain: Option<u32>,
 }
 
 impl Tagged {
@@ -39,6 +41,14 @@ impl Tagged {
         } else {
             code.return_call(self.forwarder.0);
         }
+    }
+
+    /// The last thing that an unwind does, before it pushes the tag that this leaves on the stack.
+    pub fn leave(self, code: &mut InstructionSink) {
+        if let Some(chain) = self.chain {
+            code.i32_const(0).global_set(chain);
+        }
+        code.i32_const(self.tag);
     }
 }
 
@@ -86,5 +96,9 @@ pub fn prepare(
         }
     }
     thunks.install(module, &mut tagged);
-    forwarders::add(module, &tagged, abi, helpers)
+    let mut tagged = forwarders::add(module, &tagged, abi, helpers);
+    for (thunk, chain) in thunks.chained() {
+        tagged.get_mut(&thunk).expect("thunks are tagged").chain = Some(chain);
+    }
+    tagged
 }

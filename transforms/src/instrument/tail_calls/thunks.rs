@@ -31,6 +31,8 @@ pub struct Thunks {
     substitutes: BTreeMap<FuncId, FuncId>,
     /// The global that passes a chain's length to the next function, if any thunk is indirect.
     chain: Option<u32>,
+    /// For each table, the function that tells whether the module filled a slot itself.
+    own_slot_tests: BTreeMap<u32, FuncId>,
 }
 
 impl Thunks {
@@ -60,15 +62,21 @@ impl Thunks {
             )
         } else {
             let chain = *self.chain.get_or_insert_with(|| module.add_global("__fermata_chain", ValType::I32));
-            add_indirect_thunk(module, callee, chain)
+            add_indirect_thunk(module, callee, chain, &mut self.own_slot_tests)
         };
         analysis.adopt(thunk, true);
         self.by_callee.insert(callee, thunk);
         thunk
     }
 
+    /// The indirect thunks, each with the global that it sets.
+    pub fn chained(&self) -> impl Iterator<Item = (FuncId, u32)> {
+        let indirect = self.by_callee.iter().filter(|(callee, _)| !matches!(callee, Callee::Direct(_)));
+        indirect.filter_map(|(_, &thunk)| Some((thunk, self.chain?)))
+    }
+
     /// Rewrites the module to use the thunks, and adds them to `tagged`.
-    pub fn install(self, module: &mut Module, tagged: &mut BTreeSet<FuncId>) {
+    pub fn install(&self, module: &mut Module, tagged: &mut BTreeSet<FuncId>) {
         let is_direct = |(callee, thunk): (&Callee, &FuncId)| matches!(callee, Callee::Direct(_)).then_some(*thunk);
         tagged.extend(self.by_callee.iter().filter_map(is_direct));
         for id in module.functions.ids() {
@@ -146,7 +154,12 @@ fn forward(code: &mut InstructionSink, params: u32, call: Call) {
 }
 
 /// It takes the target, as an index or a reference, after the arguments.
-fn add_indirect_thunk(module: &mut Module, callee: Callee, chain: u32) -> FuncId {
+fn add_indirect_thunk(
+    module: &mut Module,
+    callee: Callee,
+    chain: u32,
+    own_slot_tests: &mut BTreeMap<u32, FuncId>,
+) -> FuncId {
     let ty = module.callee_type(callee);
     let signature = module.types.signature(ty).clone();
     let target = signature.params().len() as u32;
@@ -155,8 +168,8 @@ fn add_indirect_thunk(module: &mut Module, callee: Callee, chain: u32) -> FuncId
     let target_type = match callee {
         Callee::Indirect { table, .. } => {
             builder.code().global_get(chain).i32_const(CHAIN_TO_OWN_SLOT).i32_ge_u();
-            is_own_slot(module, &mut builder, table, target);
-            builder.code().i32_and().i32_or();
+            let test = *own_slot_tests.entry(table).or_insert_with(|| add_own_slot_test(module, table));
+            builder.code().local_get(target).call(test.0).i32_and().i32_or();
             module.tables[table as usize].ty.index_type()
         }
         _ => ValType::Ref(RefType { nullable: true, heap_type: HeapType::Concrete(ty.0) }),
@@ -170,15 +183,16 @@ fn add_indirect_thunk(module: &mut Module, callee: Callee, chain: u32) -> FuncId
     module.add_function(format!("fermata.thunk.indirect_{}", module.functions.len()), own_type, builder.finish(&[]))
 }
 
-/// Tests whether the local `index` lies in one of the table's active segments.
-fn is_own_slot(module: &Module, builder: &mut BodyBuilder, table: u32, index: u32) {
+/// It tests whether an index lies in one of the table's active segments.
+fn add_own_slot_test(module: &mut Module, table: u32) -> FuncId {
+    let mut builder = BodyBuilder::default();
     builder.code().i32_const(0);
     for element in &module.elements {
         let ElementMode::Active { table: filled, offset } = &element.mode else { continue };
         if filled.unwrap_or(0) != table {
             continue;
         }
-        builder.code().local_get(index);
+        builder.code().local_get(0);
         for operator in offset.operators().filter(|operator| *operator != Operator::End) {
             builder.encode(&Instruction::try_from(operator).expect(VALIDATED));
         }
@@ -191,4 +205,7 @@ fn is_own_slot(module: &Module, builder: &mut BodyBuilder, table: u32, index: u3
             false => _ = builder.code().i32_sub().i32_const(len as i32).i32_lt_u().i32_or(),
         }
     }
+    builder.code().end();
+    let ty = module.types.intern(&[module.tables[table as usize].ty.index_type()], &[ValType::I32]);
+    module.add_function(format!("fermata.is_own_slot_{table}"), ty, builder.finish(&[]))
 }

@@ -17,15 +17,14 @@ use crate::Options;
 use crate::analyse::{CallGraph, Selection};
 use crate::module::{Body, Definition, FuncId, Module, PerFunction};
 use crate::progress::{Phase, Tracker};
-use policy::Policy;
+use policy::{Calls, Policy};
 use rules::Rules;
 use template::Template;
 
 /// A function that is to be inlined.
 struct Chosen<'a> {
     template: Template<'a>,
-    /// Otherwise, only at the calls whose own hint asks for it.
-    everywhere: bool,
+    calls: Calls,
 }
 
 struct Plan<'a> {
@@ -52,10 +51,10 @@ pub fn inline(module: &mut Module, selection: Option<&Selection>, options: &Opti
             template = Template::of(module, id, policy.max_size(id));
         }
         if let Some(mut template) = template.filter(|template| plan.rules.allows_body(template))
-            && let Some(everywhere) = policy.choose(id, &template)
+            && let Some(calls) = policy.choose(id, &template)
         {
             template.declare_block_type(&mut module.types);
-            plan.chosen.insert(id, Chosen { template, everywhere });
+            plan.chosen.insert(id, Chosen { template, calls });
         }
     }
 
@@ -93,10 +92,10 @@ impl<'a> Plan<'a> {
         let chosen = |callee| self.chosen.get(&callee);
         body.uses().direct_callees().find_map(chosen)?;
         let template_at = |callee, offset| {
-            let Chosen { template, everywhere } = chosen(callee)?;
+            let Chosen { template, calls } = chosen(callee)?;
             match Hint::of_site(body, offset) {
                 Hint::Always => Some(template),
-                Hint::Unhinted => everywhere.then_some(template),
+                Hint::Unhinted => (*calls == Calls::All).then_some(template),
                 Hint::Never => None,
             }
         };

@@ -32,6 +32,13 @@ struct Usage {
     caller_locals: usize,
 }
 
+#[derive(PartialEq)]
+pub enum Calls {
+    All,
+    /// Those whose own hint asks for inlining.
+    Hinted,
+}
+
 pub struct Policy {
     level: OptLevel,
     limits: InlineLimits,
@@ -92,8 +99,8 @@ impl Policy {
         matches!(self.usage[id], Usage { calls: 1, stays: false, .. })
     }
 
-    /// Whether to inline a function everywhere, only at its hinted calls, or (`None`) nowhere.
-    pub fn choose(&mut self, id: FuncId, template: &Template) -> Option<bool> {
+    /// Where to inline a function, if anywhere.
+    pub fn choose(&mut self, id: FuncId, template: &Template) -> Option<Calls> {
         let usage = self.usage[id];
         let per_call = self.growth_per_call(id, template);
         let growth = per_call * i64::from(usage.calls) - if usage.stays { 0 } else { self.saving(id, template) };
@@ -103,7 +110,7 @@ impl Policy {
             return None;
         }
         self.budget -= growth.max(0);
-        Some(everywhere)
+        Some(if everywhere { Calls::All } else { Calls::Hinted })
     }
 
     fn is_wanted(&self, id: FuncId, template: &Template, growth: i64) -> bool {

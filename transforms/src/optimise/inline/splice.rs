@@ -3,6 +3,7 @@
 use wasmparser::Operator;
 
 use super::template::Template;
+use crate::module::opcode::{BLOCK, DELEGATE, END, IF, LOOP, TRY, TRY_TABLE};
 use crate::module::{Body, BodyBuilder, FuncId, Uses, operator_at};
 
 /// Well below the engines' 50,000, since instrumentation adds locals too.
@@ -47,8 +48,7 @@ pub fn splice<'a: 't, 't>(
                     continue;
                 };
                 builder.copy(body, copied..range.start);
-                builder.locate(body, range.start);
-                template.emit(&mut builder, base as u32, in_loop);
+                builder.inline(body, range.start, |builder| template.emit(builder, base as u32, in_loop));
                 template.record_uses(&mut uses);
                 locals.extend(&template.locals);
                 copied = range.end;
@@ -65,5 +65,5 @@ pub fn splice<'a: 't, 't>(
 
 /// Whether an instruction that starts with this byte begins or ends a construct. Few others need decoding.
 fn opens_or_closes(opcode: u8) -> bool {
-    matches!(opcode, 0x02..=0x04 | 0x06 | 0x0b | 0x18 | 0x1f)
+    matches!(opcode, BLOCK | LOOP | IF | TRY | TRY_TABLE | END | DELEGATE)
 }

@@ -46,8 +46,9 @@ enum Value {
     #[default]
     Unknown,
     Constant(i32),
-    /// A multiple of 16. A compiler rounds the size of an allocation by masking it.
-    Aligned {
+    /// It ends in this many zero bits. A compiler rounds the size of an allocation by masking it.
+    Multiple {
+        zeros: u32,
         masked: bool,
     },
     /// What a read of a global gave, after any lowerings. `stored` says that a local has held it.
@@ -65,8 +66,17 @@ enum Value {
 }
 
 impl Value {
+    fn trailing_zeros(self) -> u32 {
+        match self {
+            Self::Constant(value) => value.trailing_zeros(),
+            Self::Multiple { zeros, .. } => zeros,
+            _ => 0,
+        }
+    }
+
+    /// Whether it is a multiple of 16.
     fn is_aligned(self) -> bool {
-        matches!(self, Self::Aligned { .. }) || matches!(self, Self::Constant(value) if value % 16 == 0)
+        self.trailing_zeros() >= 4
     }
 
     fn read(self) -> Option<usize> {
@@ -93,6 +103,8 @@ struct Lowering {
     adds: bool,
     /// Whether it is applied to the value of the global, with no branch or label since the read.
     is_prologue: bool,
+    /// Whether it is applied to the result of another.
+    follows_frame: bool,
     /// Whether a loop puts its result in the local that held the top.
     is_repeated: bool,
     is_written_back: bool,
@@ -112,16 +124,20 @@ struct Scan {
     reads: Vec<Read>,
     lowerings: Vec<Lowering>,
     writes: Vec<Check>,
+    keeps_copies: bool,
 }
 
-/// `is_candidate` says which globals may be the stack pointer.
+/// `is_candidate` says which globals may be the stack pointer. `keeps_copies` says that no optimiser has
+/// removed the unused frame pointers that LLVM leaves.
 pub fn find(
     body: &Body,
+    keeps_copies: bool,
     is_candidate: impl Fn(u32) -> bool,
     mut validator: FuncValidator<&ValidatorResources>,
 ) -> Findings {
     validator.read_locals(&mut body.parsed().get_binary_reader()).expect(VALIDATED);
-    let mut scan = Scan { locals: vec![Value::Unknown; validator.len_locals() as usize], ..Scan::default() };
+    let mut scan =
+        Scan { locals: vec![Value::Unknown; validator.len_locals() as usize], keeps_copies, ..Scan::default() };
     for (operator, range) in body.instructions() {
         let pushes = operator.operator_arity(&validator).map_or(0, |(_, pushes)| pushes as usize);
         let result = match operator {
@@ -151,7 +167,11 @@ impl Scan {
                 self.reads.push(Read { global, offset, is_written_back: false, is_copied: false });
                 return Value::Top { read: self.reads.len() - 1, lowering: None, realigned: false, stored: false };
             }
-            _ if keeps_alignment(operator, operand(2), left, right) => return Value::Aligned { masked: false },
+            _ if left.read().or(right.read()).is_none()
+                && let zeros @ 1.. = known_zeros(operator, operand(2), left, right) =>
+            {
+                return Value::Multiple { zeros: zeros.min(32), masked: false };
+            }
             Operator::I32Sub => return self.subtract(left, right, offset, false),
             Operator::I32Add => return self.add(left, right, offset),
             Operator::I32And => return and(left, right),
@@ -227,6 +247,7 @@ impl Scan {
                     size,
                     adds,
                     is_prologue,
+                    follows_frame: lowering.is_some(),
                     is_repeated: false,
                     is_written_back: false,
                 });
@@ -268,7 +289,8 @@ impl Scan {
         }
         let allocates = match lowering.size {
             Value::Constant(..=LARGEST_LEAF_FRAME) if lowering.is_prologue => false,
-            Value::Aligned { masked: true } => true,
+            // Below a fixed frame, this may also be the start of `array[i - (start & -16)]`.
+            Value::Multiple { zeros: 4.., masked: true } if !lowering.follows_frame || !self.keeps_copies => true,
             size => size.is_aligned() && (lowering.is_prologue || lowering.is_repeated || read.is_copied),
         };
         (allocates && !read.is_written_back).then_some(Guard::LeafLowering)
@@ -288,16 +310,16 @@ impl Scan {
     }
 }
 
-/// Whether the result is a multiple of 16. LLVM does not round a size that it knows to be one.
-fn keeps_alignment(operator: &Operator, deepest: Value, left: Value, right: Value) -> bool {
+/// How many zero bits the result ends in. LLVM does not round a size that it knows to be a multiple of 16.
+fn known_zeros(operator: &Operator, deepest: Value, left: Value, right: Value) -> u32 {
+    let shift = if let Value::Constant(bits) = right { bits as u32 % 32 } else { 0 };
+    let [deepest, left, right] = [deepest, left, right].map(Value::trailing_zeros);
     match operator {
-        Operator::I32Mul => left.is_aligned() || right.is_aligned(),
-        Operator::I32Shl => left.is_aligned() || matches!(right, Value::Constant(4..32)),
-        Operator::I32Add | Operator::I32Sub | Operator::I32Or | Operator::I32Xor => {
-            left.is_aligned() && right.is_aligned()
-        }
-        Operator::Select => deepest.is_aligned() && left.is_aligned(),
-        _ => false,
+        Operator::I32Mul => left + right,
+        Operator::I32Shl => left + shift,
+        Operator::I32Add | Operator::I32Sub | Operator::I32Or | Operator::I32Xor => left.min(right),
+        Operator::Select => deepest.min(left),
+        _ => 0,
     }
 }
 
@@ -307,7 +329,6 @@ fn and(left: Value, right: Value) -> Value {
             Value::Top { read, lowering, realigned: true, stored: false }
         }
         (_, Some(read)) => Value::Inside { read, raised: false },
-        _ if left.is_aligned() || right.is_aligned() => Value::Aligned { masked: true },
-        _ => Value::Unknown,
+        _ => Value::Multiple { zeros: left.trailing_zeros().max(right.trailing_zeros()), masked: true },
     }
 }

@@ -8,7 +8,7 @@ use wasmparser::Operator;
 
 use super::imports::Imports;
 use super::linker::Linker;
-use crate::module::{Body, BodyBuilder, BodyValidators, Definition, FuncId, GlobalSource, Module};
+use crate::module::{Body, BodyBuilder, BodyValidators, Definition, FuncId, GlobalSource, Module, shortest};
 use crate::{Error, SchedulerError};
 use lowerings::{Check, Findings, Guard};
 
@@ -111,7 +111,10 @@ fn scan(module: &Module) -> wasmparser::Result<Vec<(FuncId, Findings)>> {
     };
     let scanned = bodies.into_par_iter().filter(|(_, body)| body.instructions().any(touches_candidate));
     let validator = |function| validators.of(module, function, Default::default());
-    Ok(scanned.map(|(function, body)| (function, lowerings::find(body, is_candidate, validator(function)))).collect())
+    // Binaryen drops names as well, unless it is told not to.
+    let keeps_copies = module.names.is_some() || !shortest::has_short_calls(module);
+    let find = |(function, body)| (function, lowerings::find(body, keeps_copies, is_candidate, validator(function)));
+    Ok(scanned.map(find).collect())
 }
 
 fn could_be_pointer(module: &Module, global: u32) -> bool {

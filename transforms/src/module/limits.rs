@@ -3,11 +3,12 @@
 //! The limits are those of the WebAssembly JavaScript interface, which the other engines follow,
 //! and wasmtime's where those are lower.
 
+use super::Module;
 use crate::Error;
-use crate::module::Module;
 
 const BODY_BYTES: usize = 7_654_321;
 const LOCALS: usize = 50_000;
+const PARAMETERS: usize = 1000;
 const DEFINITIONS: usize = 1_000_000;
 const TABLES_OR_MEMORIES: usize = 100;
 const MODULE_BYTES: usize = 1 << 30;
@@ -26,6 +27,12 @@ pub fn check(module: &Module) -> Result<(), Error> {
     within("globals", module.globals.len(), DEFINITIONS)?;
     within("tables", module.tables.len(), TABLES_OR_MEMORIES)?;
     within("memories", module.memories.len(), TABLES_OR_MEMORIES)
+}
+
+/// A function that wraps an indirect call takes its target as well as its arguments.
+pub fn check_parameters(module: &Module) -> Result<(), Error> {
+    let counts = module.bodies().map(|(id, _)| module.signature(id).params().len());
+    within("parameters in the wrapper of an indirect call", counts.max().unwrap_or(0), PARAMETERS)
 }
 
 pub fn check_code_size(bytes: usize) -> Result<(), Error> {

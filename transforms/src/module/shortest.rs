@@ -3,7 +3,9 @@
 use wasm_encoder::Instruction;
 use wasmparser::Operator;
 
-use crate::module::{Body, BodyBuilder, VALIDATED, operator_at};
+use super::{Body, BodyBuilder, Module, VALIDATED, opcode, operator_at};
+
+const PADDED_CALL_BYTES: usize = 6;
 
 /// Whether instructions may hold a padded LEB128, which ends in a byte that only extends the sign.
 #[inline]
@@ -21,4 +23,14 @@ pub fn emit<'a>(builder: &mut BodyBuilder<'a>, body: &Body<'a>, offset: u32) {
         Operator::I32Const { value } => _ = code.i32_const(value),
         operator => builder.encode(&Instruction::try_from(operator).expect(VALIDATED)),
     }
+}
+
+/// Whether the module has calls and none is padded, which shows that a tool has re-encoded it since linking.
+pub fn has_short_calls(module: &Module) -> bool {
+    let longest_call = |body: &Body| {
+        let calls = body.instruction_ranges().filter(|range| body.bytes()[range.start as usize] == opcode::CALL);
+        calls.map(|range| range.len()).max()
+    };
+    let mut lengths = module.bodies().filter_map(|(_, body)| longest_call(body)).peekable();
+    lengths.peek().is_some() && lengths.all(|length| length < PADDED_CALL_BYTES)
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::Context;
 use wasmtime::{Config, Engine, InstancePre, Linker, Module, WasmBacktraceDetails};
-use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
+use wasmtime_wasi::p1::{self, WasiP1Ctx};
+use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
 use crate::terminal;
 
@@ -48,6 +49,16 @@ impl WasiArgs {
         }
         Ok(context)
     }
+}
+
+/// WASI preview 1, for a store from which `context` picks its state.
+pub fn linker<T: Send + 'static>(engine: &Engine, context: fn(&mut T) -> &mut WasiP1Ctx) -> anyhow::Result<Linker<T>> {
+    let mut linker = Linker::new(engine);
+    p1::add_to_linker_sync(&mut linker, context)?;
+    // wasmtime's own traps on a code above 125, such as that of `return -1`.
+    let exit = |code: i32| -> wasmtime::Result<()> { Err(I32Exit(code).into()) };
+    linker.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "proc_exit", exit)?;
+    Ok(linker)
 }
 
 /// Checks that a module is a program that needs only WASI, and links it.

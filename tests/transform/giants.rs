@@ -1,0 +1,57 @@
+//! Sizes at which the generated code takes another form. They run on Node, which compiles them quickly.
+
+use fermata_testkit::Configuration;
+use fermata_testkit::pause::Trace;
+
+use crate::machine::{module, transform};
+
+fn assert_same(fields: &str, interval: usize) {
+    let input = wat::parse_str(module(fields)).unwrap();
+    let outputs: Vec<_> = Configuration::strategies().map(|each| transform(&input, &each.options).wasm).collect();
+    let jobs: Vec<_> = [(&input[..], 0)].into_iter().chain(outputs.iter().map(|wasm| (&wasm[..], interval))).collect();
+    let traces = Trace::on_node(&jobs);
+    assert!(traces[0].result.is_ok(), "{:?}", traces[0].result);
+    for trace in &traces[1..] {
+        assert_eq!(trace.difference(&traces[0]), None);
+        assert!(trace.suspensions > 5);
+    }
+}
+
+fn each(count: usize, code: impl Fn(usize) -> String) -> String {
+    (1..=count).map(code).collect()
+}
+
+#[test]
+fn more_live_locals_than_liveness_follows() {
+    let locals = "i32 ".repeat(4001);
+    let fill = each(4000, |n| format!("(local.set {n} (i32.add (i32.load (i32.const 0)) (i32.const {n})))"));
+    let sites = each(200, |n| format!("(local.set {n} (call $pause (local.get {})))", n + 1));
+    let sum = each(4000, |n| format!("(i32.add (i32.mul (i32.const 3)) (local.get {n}))"));
+    let twice = "(br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 2)))";
+    let body = format!("(local {locals}) {fill} loop {sites} {twice} end (i32.const 0) {sum}");
+    assert_same(&format!(r#"(func (export "run") (result i32) {body})"#), 37);
+}
+
+#[test]
+fn more_tail_callers_than_one_table_of_a_forwarder_lists() {
+    let hop = |n| {
+        let argument = format!("(i32.add (i32.const {n}) (call $pause (local.get 0)))");
+        format!("(func $f{n} (param i32) (result i32) (return_call $f{} {argument}))", n + 1)
+    };
+    let ends = r#"(func (export "run") (result i32) (return_call $f1 (i32.const 1)))
+        (func $f2301 (param i32) (result i32) (local.get 0))"#;
+    assert_same(&(each(2300, hop) + ends), 7);
+}
+
+#[test]
+fn more_sites_than_one_table_of_a_dispatch_lists() {
+    let fields = format!(
+        r#"(global $calls (mut i32) (i32.const 0))
+        (func $sometimes
+          (global.set $calls (i32.add (global.get $calls) (i32.const 1)))
+          (if (i32.eqz (i32.rem_u (global.get $calls) (i32.const 1001))) (then (drop (call $pause (global.get $calls))))))
+        (func (export "run") (result i32) {} (global.get $calls))"#,
+        "(call $sometimes)".repeat(52_000)
+    );
+    assert_same(&fields, 1);
+}
