@@ -294,6 +294,19 @@ fn rule_16_frames_are_no_larger_than_binaryens() {
 }
 
 #[test]
+fn rule_16_locals_that_are_never_live_together_take_no_more_room_than_one() {
+    let step = |local| {
+        format!(
+            "(local.set {local} (i64.load (i32.const 0))) (drop (call $pause (i32.const 0)))
+             (i64.store (i32.const 8) (local.get {local}))"
+        )
+    };
+    let fields = format!(r#"(func (export "run") (local i64 i64 i64 i64) {})"#, (0..4).map(step).collect::<String>());
+    // Binaryen merges the four before it instruments.
+    on_each_machine(&fields, |mut machine| assert!(machine.suspend("run", &[]) <= 12));
+}
+
+#[test]
 fn rule_16_a_full_buffer_traps_before_anything_is_written_past_it() {
     on_each_machine(TWO_FRAMES, |mut machine| {
         let needed = machine.suspend("run", &[5, 7]);

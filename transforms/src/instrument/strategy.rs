@@ -64,8 +64,7 @@ pub(super) struct Policy {
     /// Whether a local that is dead at the start of a scope is restored inside that scope.
     pub restores_in_scopes: bool,
     pub zeroes: Zeroes,
-    /// Whether sharing may make a frame only a little larger than the function's largest exact one.
-    pub bounds_frames: bool,
+    pub frames: Frames,
     /// Whether the outermost segment is saved and restored without helper calls.
     pub inline: bool,
 }
@@ -79,14 +78,28 @@ pub(super) enum Zeroes {
     All,
 }
 
+/// How large sharing may make a segment, beside the largest that one site needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Frames {
+    /// No larger. Binaryen would first merge these locals, and our frames must not exceed its own.
+    Tight,
+    /// A little larger. The compiler has merged what it could, so Binaryen saves them all.
+    Bounded,
+    Unbounded,
+}
+
 impl Policy {
     pub const SHARED: Self =
-        Self { restores_in_scopes: false, zeroes: Zeroes::None, bounds_frames: true, inline: false };
+        Self { restores_in_scopes: false, zeroes: Zeroes::None, frames: Frames::Bounded, inline: false };
     /// The last resort for a function in which anything else would take quadratic space.
-    pub const SINGLE_LAYOUT: Self = Self { bounds_frames: false, ..Self::SHARED };
+    pub const SINGLE_LAYOUT: Self = Self { frames: Frames::Unbounded, ..Self::SHARED };
 
     /// Whether this many locals may share a segment, if no one site needs more than `largest`.
     pub fn allows(&self, locals: usize, largest: usize) -> bool {
-        !self.bounds_frames || locals <= largest + largest / 2 + 3
+        match self.frames {
+            Frames::Tight => locals <= largest,
+            Frames::Bounded => locals <= largest + largest / 2 + 3,
+            Frames::Unbounded => true,
+        }
     }
 }

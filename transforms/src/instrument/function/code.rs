@@ -105,6 +105,7 @@ pub struct Handler {
 pub struct Site {
     pub arguments: u32,
     pub repeats_arguments: bool,
+    pub may_leave_module: bool,
     /// Whether its last two arguments are a table entry and the index that it came from.
     pub passes_table_entry: bool,
     /// The locals from which a rewind recomputes the operands that matter.

@@ -385,6 +385,10 @@ impl<'d> Decoder<'d> {
         code.sites.push(Site {
             arguments: module.types.signature(module.callee_type(callee)).params().len() as u32,
             repeats_arguments: site.repeats_arguments,
+            may_leave_module: match callee {
+                Callee::Direct(target) => module.functions[target].import().is_some(),
+                _ => analysis.graph.group_of(callee).is_none_or(|group| analysis.graph.groups[group].open),
+            },
             passes_table_entry: matches!(callee, Callee::Direct(callee) if self.context.entry_takers.contains(&callee)),
             operand_sources: Vec::new(),
         });

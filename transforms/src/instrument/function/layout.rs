@@ -21,7 +21,7 @@ use super::code::{Code, Goal, Target};
 use super::grouping::Grouping;
 use super::liveness::Liveness;
 use super::local_set::LocalSet;
-use crate::instrument::strategy::{Policy, Zeroes};
+use crate::instrument::strategy::{Frames, Policy, Zeroes};
 
 pub struct Layout {
     pub scopes: Vec<ScopeLayout>,
@@ -62,7 +62,8 @@ pub fn plan(code: &Code, liveness: &Liveness, policy: &Policy) -> Layout {
     // Exact frames can take space in the square of the function's size. Sharing more bounds it,
     // and is all that is left to do if liveness has already given up.
     let budget = 2 * code.ops.len() + 256;
-    let policies = [policy, &Policy::SHARED, &Policy::SINGLE_LAYOUT];
+    let frames = if liveness.reuses_locals { Frames::Bounded } else { Frames::Tight };
+    let policies = [&Policy { frames, ..*policy }, &Policy::SHARED, &Policy::SINGLE_LAYOUT];
     let mut attempts =
         policies.into_iter().zip([budget, budget, usize::MAX]).skip(if liveness.everywhere.is_empty() { 0 } else { 2 });
     let scopes = attempts.find_map(|(policy, budget)| Planner::new(code, liveness, policy).assign_segments(budget));
@@ -86,7 +87,7 @@ struct Planner<'p> {
 impl<'p> Planner<'p> {
     fn new(code: &'p Code, liveness: &'p Liveness, policy: &'p Policy) -> Self {
         let references: LocalSet = code.locals.all().filter(|&local| code.locals.is_reference(local)).collect();
-        let unshared = if policy.bounds_frames { references.clone() } else { LocalSet::default() };
+        let unshared = if policy.frames == Frames::Unbounded { LocalSet::default() } else { references.clone() };
         let zeroable = match policy.zeroes {
             Zeroes::None => LocalSet::default(),
             Zeroes::WrittenInLoops => liveness.written_in_loops.clone(),

@@ -21,6 +21,8 @@ pub struct Liveness {
     /// Locals that were not solved, and are in none of the sets above.
     pub everywhere: LocalSet,
     pub written_in_loops: LocalSet,
+    /// Whether the compiler seems to have given one local to values that are never live together.
+    pub reuses_locals: bool,
 }
 
 pub fn solve(code: &Code) -> Liveness {
@@ -34,6 +36,7 @@ pub fn solve(code: &Code) -> Liveness {
         .chain(resumes().map(|label| flow.labels[label.index()]))
         .collect();
     let mut accesses = std::mem::take(&mut flow.accesses);
+    let reuses_locals = reuses_locals(&accesses, code.locals.len());
     let word_of = |access: &Access| LocalSet::place(access.local).0;
     if code.locals.len() > 64 {
         accesses.sort_by_key(word_of);
@@ -55,7 +58,15 @@ pub fn solve(code: &Code) -> Liveness {
     let mut at_target = |resume: Option<_>| resume.and_then(|_| answers.next()).unwrap_or_default();
     let targets =
         code.scopes.iter().map(|scope| scope.targets.iter().map(|target| at_target(target.resume)).collect()).collect();
-    Liveness { sites, scopes, targets, everywhere, written_in_loops: flow.written_in_loops }
+    Liveness { sites, scopes, targets, everywhere, written_in_loops: flow.written_in_loops, reuses_locals }
+}
+
+/// Without that step, nearly every local is written in one place.
+fn reuses_locals(accesses: &[Access], locals: usize) -> bool {
+    let mut writes = vec![0u32; locals];
+    accesses.iter().for_each(|access| writes[access.local.0 as usize] += u32::from(access.is_write));
+    let written = |times| writes.iter().filter(|&&writes| writes >= times).count();
+    written(2) * 4 >= written(1)
 }
 
 #[derive(Clone, Copy)]

@@ -64,9 +64,12 @@ impl Exits {
 impl Emitter<'_, '_> {
     /// Whether frames have to say which site they belong to.
     ///
-    /// Beside another module they always do: its forwarder must not find its own tag on top, and pass over us.
+    /// One that calls another module always does, or that one's forwarder could find its own tag on top and pass over us.
     pub fn numbers_sites(&self) -> bool {
-        self.code.sites.len() > 1 || (self.context.shares_buffer && !self.code.sites.is_empty())
+        match &self.code.sites[..] {
+            [only] => self.context.shares_buffer && only.may_leave_module,
+            sites => sites.len() > 1,
+        }
     }
 
     pub fn segment(&self, locals: &LocalSet, is_outermost: bool) -> Segment {

@@ -48,7 +48,7 @@ pub fn inline(module: &mut Module, selection: Option<&Selection>, options: &Opti
         let mut template = small.remove(&id);
         if let Some(body) = plan.inlined_into(module, id) {
             module.functions[id].definition = Definition::Body(body);
-            template = Template::of(module, id, policy.max_size(id));
+            template = Template::of(module, id, policy.max_size(id)).filter(|_| plan.rules.may_nest(id));
         }
         if let Some(mut template) = template.filter(|template| plan.rules.allows_body(template))
             && let Some(calls) = policy.choose(id, &template)
@@ -89,7 +89,7 @@ impl<'a> Plan<'a> {
     /// The new body of a function, if anything is inlined into it.
     fn inlined_into(&self, module: &Module<'a>, caller: FuncId) -> Option<Body<'a>> {
         let body = module.functions[caller].body().filter(|_| self.rules.may_inline_into(caller))?;
-        let chosen = |callee| self.chosen.get(&callee);
+        let chosen = |callee| self.chosen.get(&callee).filter(|_| self.rules.keeps_lines(caller, callee));
         body.uses().direct_callees().find_map(chosen)?;
         let template_at = |callee, offset| {
             let Chosen { template, calls } = chosen(callee)?;

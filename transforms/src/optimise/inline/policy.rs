@@ -151,7 +151,7 @@ fn usage(module: &Module, rules: &Rules) -> PerFunction<Usage> {
         for &(call, count) in &body.uses().calls {
             let Callee::Direct(callee) = call.callee else { continue };
             let usage = &mut usage[callee];
-            if call.tail || !rules.may_inline_into(caller) {
+            if call.tail || !rules.may_inline_into(caller) || !rules.keeps_lines(caller, callee) {
                 usage.stays = true;
             } else {
                 usage.calls += count;

@@ -1,17 +1,19 @@
 //! Where inlining is allowed at all: it must not change which calls become sites.
 
 use super::template::Template;
-use crate::analyse::{CallGraph, Patterns, Runtime, Selection};
+use crate::analyse::{CallGraph, FunctionSet, Patterns, Runtime, Selection};
 use crate::module::{FuncId, Module, PerFunction};
 use crate::optimise::hints::Hint;
 use crate::optimise::reach;
-use crate::{Options, scheduler};
+use crate::{Options, debug, scheduler};
 
 pub struct Rules {
     hints: PerFunction<Hint>,
     /// Runtime functions and listed ones. They are treated unlike others, so no code enters or leaves them.
     sealed: PerFunction<bool>,
     movable: PerFunction<bool>,
+    /// The functions that have source lines. Code keeps its lines only inside one of them.
+    described: FunctionSet,
     uses_scheduler: bool,
 }
 
@@ -32,7 +34,13 @@ impl Rules {
             }
         }
         let hints = module.functions.map(|function| Hint::of_function(function, &mut no_inline));
-        Self { hints, sealed, movable, uses_scheduler: scheduler::is_used(module) }
+        Self {
+            hints,
+            sealed,
+            movable,
+            described: debug::described_functions(module, options),
+            uses_scheduler: scheduler::is_used(module),
+        }
     }
 
     pub fn hint(&self, function: FuncId) -> Hint {
@@ -45,6 +53,15 @@ impl Rules {
 
     pub fn may_inline_into(&self, caller: FuncId) -> bool {
         !self.sealed[caller]
+    }
+
+    pub fn keeps_lines(&self, caller: FuncId, callee: FuncId) -> bool {
+        !self.described.contains(&callee) || self.described.contains(&caller)
+    }
+
+    /// Whether a function that holds inlined code may be inlined in turn, and so vanish from backtraces.
+    pub fn may_nest(&self, function: FuncId) -> bool {
+        !self.described.contains(&function) || self.hints[function] == Hint::Always
     }
 
     /// The scheduler finds the stack pointer, and each lowering of it, in the shapes that compilers emit.

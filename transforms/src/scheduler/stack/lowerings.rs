@@ -198,7 +198,9 @@ impl Scan {
 
     fn note_copy(&mut self, value: Value) {
         if let Value::Top { read, stored: true, .. } = value {
-            self.reads[read].is_copied = true;
+            let read = &mut self.reads[read];
+            // A later copy is an ordinary pointer, unless an optimiser has moved it there.
+            read.is_copied |= !self.keeps_copies || (self.blocks.is_empty() && self.last_join <= read.offset);
         }
     }
 
