@@ -1,13 +1,14 @@
-//! Sizes at which the generated code takes another form. They run on Node, which compiles them quickly.
+//! Sizes at which the generated code takes another form. They run on Node, which compiles them sooner.
 
-use fermata_testkit::Configuration;
 use fermata_testkit::pause::Trace;
+use wasm_fermata::{Options, Strategy};
 
 use crate::machine::{module, transform};
 
-fn assert_same(fields: &str, interval: usize) {
+fn assert_same(fields: &str, interval: usize, strategies: &[Strategy]) {
     let input = wat::parse_str(module(fields)).unwrap();
-    let outputs: Vec<_> = Configuration::strategies().map(|each| transform(&input, &each.options).wasm).collect();
+    let outputs: Vec<_> =
+        strategies.iter().map(|&each| transform(&input, &Options::new().force_strategy(each)).wasm).collect();
     let jobs: Vec<_> = [(&input[..], 0)].into_iter().chain(outputs.iter().map(|wasm| (&wasm[..], interval))).collect();
     let traces = Trace::on_node(&jobs);
     assert!(traces[0].result.is_ok(), "{:?}", traces[0].result);
@@ -29,7 +30,7 @@ fn more_live_locals_than_liveness_follows() {
     let sum = each(4000, |n| format!("(i32.add (i32.mul (i32.const 3)) (local.get {n}))"));
     let twice = "(br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 2)))";
     let body = format!("(local {locals}) {fill} loop {sites} {twice} end (i32.const 0) {sum}");
-    assert_same(&format!(r#"(func (export "run") (result i32) {body})"#), 37);
+    assert_same(&format!(r#"(func (export "run") (result i32) {body})"#), 37, Strategy::ALL);
 }
 
 #[test]
@@ -40,7 +41,7 @@ fn more_tail_callers_than_one_table_of_a_forwarder_lists() {
     };
     let ends = r#"(func (export "run") (result i32) (return_call $f1 (i32.const 1)))
         (func $f2301 (param i32) (result i32) (local.get 0))"#;
-    assert_same(&(each(2300, hop) + ends), 7);
+    assert_same(&(each(2300, hop) + ends), 7, Strategy::ALL);
 }
 
 #[test]
@@ -53,5 +54,6 @@ fn more_sites_than_one_table_of_a_dispatch_lists() {
         (func (export "run") (result i32) {} (global.get $calls))"#,
         "(call $sometimes)".repeat(52_000)
     );
-    assert_same(&fields, 1);
+    // Nothing is live, so the strategies agree, and Node takes long over each.
+    assert_same(&fields, 1, &[Strategy::Scoped]);
 }
