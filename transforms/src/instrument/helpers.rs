@@ -34,6 +34,8 @@ pub enum Late {
 }
 
 pub struct Unfinished<'a> {
+    pub declarations: Vec<u8>,
+    /// The instructions alone.
     pub body: Body<'a>,
     /// The gaps, by their offset from the first instruction.
     pub late: Vec<(u32, Late)>,
@@ -133,17 +135,16 @@ impl Helpers {
     }
 
     /// Fills the gaps of a body that has been prepared.
-    pub fn finish<'a>(&self, Unfinished { body, late }: Unfinished<'a>) -> Body<'a> {
-        let code = body.code_range();
-        let mut builder = BodyBuilder::with_capacity(code.len() + 3 * late.len());
-        let mut copied = code.start;
+    pub fn finish<'a>(&self, Unfinished { declarations, body, late }: Unfinished<'a>) -> Body<'a> {
+        let mut builder = BodyBuilder::declaring(&declarations, body.bytes().len() + 3 * late.len());
+        let mut copied = 0;
         for (offset, late) in late {
-            builder.copy(&body, copied..code.start + offset);
+            builder.copy(&body, copied..offset);
             builder.raw(&self.immediates[&late]);
-            copied = code.start + offset;
+            copied = offset;
         }
-        builder.copy(&body, copied..code.end);
-        builder.finish(&body.locals())
+        builder.copy(&body, copied..body.bytes().len() as u32);
+        builder.finish_declared()
     }
 }
 

@@ -51,6 +51,8 @@ use helpers::Helpers;
 pub use abi::refuse_instrumented;
 pub use strategy::Strategy;
 
+const BATCH_BYTES: usize = 2 << 20;
+
 pub fn instrument(
     module: &mut Module,
     mut analysis: Analysis,
@@ -68,31 +70,27 @@ pub fn instrument(
 
     limits::check_parameters(module)?;
     let validators = BodyValidators::new(module)?;
-    let context = Context {
-        module,
-        analysis: &analysis,
-        validators: &validators,
-        abi: &abi,
-        tagged: &tagged,
-        entry_takers: &entry_takers,
-        policy: options.strategy.unwrap_or(Strategy::for_level(options.level)).policy(),
-        multi_value: !options.without_multi_value,
-        shares_buffer: options.globals != Globals::Private,
-    };
-    let instrumented = instrument_bodies(module, &context, options);
-
-    for (id, function) in &instrumented {
-        helpers
-            .prepare(module, &function.body)
-            .map_err(|_| Error::UninhabitedResult { function: module.display_name(*id) })?;
-        if let Ok(position) = report.binary_search_by_key(&id.0, |entry| entry.index) {
-            (report[position].sites, report[position].frame_size) = (function.sites, function.frame_size as usize);
+    let batches = batches(module, &analysis);
+    let tracker = Tracker::start(options, Phase::Instrumenting, batches.iter().map(Vec::len).sum());
+    for batch in batches {
+        let context = Context {
+            module,
+            analysis: &analysis,
+            validators: &validators,
+            abi: &abi,
+            tagged: &tagged,
+            entry_takers: &entry_takers,
+            policy: options.strategy.unwrap_or(Strategy::for_level(options.level)).policy(),
+            multi_value: !options.without_multi_value,
+            shares_buffer: options.globals != Globals::Private,
+        };
+        let instrumented = instrument_bodies(module, &context, batch, &tracker);
+        for (id, function) in &instrumented {
+            if let Ok(position) = report.binary_search_by_key(&id.0, |entry| entry.index) {
+                (report[position].sites, report[position].frame_size) = (function.sites, function.frame_size as usize);
+            }
         }
-    }
-    let bodies: Vec<_> =
-        instrumented.into_par_iter().map(|(id, function)| (id, helpers.finish(function.body))).collect();
-    for (id, body) in bodies {
-        module.functions[id].definition = Definition::Body(body);
+        install(module, &mut helpers, instrumented)?;
     }
     for entry in &mut report {
         entry.size_after = module.functions[FuncId(entry.index)].body().map_or(0, |body| body.bytes().len());
@@ -103,15 +101,48 @@ pub fn instrument(
     Ok(report)
 }
 
-fn instrument_bodies<'a>(module: &Module<'a>, context: &Context, options: &Options) -> Vec<(FuncId, Instrumented<'a>)> {
-    let bodies: Vec<_> = module.bodies().filter(|&(id, _)| context.analysis.is_instrumented(id)).collect();
-    let tracker = Tracker::start(options, Phase::Instrumenting, bodies.len());
-    let instrument = |scratch: &mut Scratch, (id, body): (FuncId, &Body<'a>)| {
-        let instrumented = function::instrument(context, id, body, scratch);
+/// Divides the functions to instrument, so that each batch can reuse the working memory of the last.
+fn batches(module: &Module, analysis: &Analysis) -> Vec<Vec<FuncId>> {
+    let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for (id, body) in module.bodies().filter(|&(id, _)| analysis.is_instrumented(id)) {
+        batches.resize_with(bytes / BATCH_BYTES + 1, Vec::new);
+        batches[bytes / BATCH_BYTES].push(id);
+        bytes += body.bytes().len();
+    }
+    batches
+}
+
+fn instrument_bodies<'a>(
+    module: &Module<'a>,
+    context: &Context,
+    functions: Vec<FuncId>,
+    tracker: &Tracker,
+) -> Vec<(FuncId, Instrumented<'a>)> {
+    let instrument = |scratch: &mut Scratch, id: FuncId| {
+        let instrumented = function::instrument(context, id, module.functions[id].body()?, scratch);
         tracker.advance();
         Some((id, instrumented?))
     };
-    bodies.into_par_iter().map_init(Scratch::default, instrument).flatten_iter().collect()
+    functions.into_par_iter().map_init(Scratch::default, instrument).flatten_iter().collect()
+}
+
+/// Adds the helpers that the new bodies want, and puts the bodies in place.
+fn install<'a>(
+    module: &mut Module<'a>,
+    helpers: &mut Helpers,
+    instrumented: Vec<(FuncId, Instrumented<'a>)>,
+) -> Result<(), Error> {
+    for (id, function) in &instrumented {
+        helpers
+            .prepare(module, &function.body)
+            .map_err(|_| Error::UninhabitedResult { function: module.display_name(*id) })?;
+    }
+    let bodies: Vec<_> =
+        instrumented.into_par_iter().map(|(id, function)| (id, helpers.finish(function.body))).collect();
+    for (id, body) in bodies {
+        module.functions[id].definition = Definition::Body(body);
+    }
+    Ok(())
 }
 
 /// The report's entries for the input's functions, as far as they are known beforehand.

@@ -17,6 +17,8 @@ use super::{Uses, VALIDATED};
 #[derive(Clone, Default)]
 pub struct Body<'a> {
     bytes: Cow<'a, [u8]>,
+    /// Where the local declarations end.
+    code_start: u32,
     /// Sorted by `at`. Empty for generated code, and in a module without debug info.
     origins: Vec<Origin>,
     /// Sorted by offset.
@@ -52,7 +54,15 @@ impl<'a> Body<'a> {
     /// A body of the input. Giving its offset there turns on the tracking of origins.
     pub fn from_input(bytes: &'a [u8], input: Option<u32>, uses: Uses) -> Self {
         let whole = input.map(|input| Origin { at: 0, input, len: bytes.len() as u32, call: None });
-        Self { bytes: bytes.into(), origins: whole.into_iter().collect(), uses: uses.into(), ..Self::default() }
+        let code = FunctionBody::new(BinaryReader::new(bytes, 0)).get_binary_reader_for_operators().expect(VALIDATED);
+        let code_start = code.original_position() as u32;
+        Self {
+            bytes: bytes.into(),
+            code_start,
+            origins: whole.into_iter().collect(),
+            uses: uses.into(),
+            ..Self::default()
+        }
     }
 
     /// A body that consists of what `emit` writes, and the final `end`.
@@ -121,8 +131,7 @@ impl<'a> Body<'a> {
 
     /// The offsets of the instructions, up to and with the final `end`.
     pub fn code_range(&self) -> Range<u32> {
-        let reader = self.parsed().get_binary_reader_for_operators().expect(VALIDATED);
-        reader.original_position() as u32..self.bytes.len() as u32
+        self.code_start..self.bytes.len() as u32
     }
 
     pub fn instructions(&self) -> impl Iterator<Item = (Operator<'_>, Range<u32>)> {
@@ -140,7 +149,7 @@ impl<'a> Body<'a> {
 /// Decodes the valid instruction at the start of `bytes`, outside the context of its body.
 #[inline]
 pub fn operator_at(bytes: &[u8]) -> Operator<'_> {
-    let index = || BinaryReader::new(&bytes[1..], 0).read_var_u32().expect(VALIDATED);
+    let index = || index_at(&bytes[1..]);
     match bytes[0] {
         // The most frequent, for speed.
         0x0b => Operator::End,
@@ -151,6 +160,16 @@ pub fn operator_at(bytes: &[u8]) -> Operator<'_> {
         0x18 => Operator::Delegate { relative_depth: index() },
         0x19 => Operator::CatchAll,
         _ => OperatorsReader::new(BinaryReader::new(bytes, 0)).read().expect(VALIDATED),
+    }
+}
+
+/// Decodes the valid index at the start of `bytes`.
+#[inline]
+pub fn index_at(bytes: &[u8]) -> u32 {
+    match *bytes {
+        [low @ ..0x80, ..] => low.into(),
+        [low, high @ ..0x80, ..] => u32::from(low & 0x7f) | u32::from(high) << 7,
+        _ => BinaryReader::new(bytes, 0).read_var_u32().expect(VALIDATED),
     }
 }
 
@@ -170,10 +189,11 @@ pub fn branch_targets(operator: &Operator) -> Vec<u32> {
     }
 }
 
-/// Collects instructions. Its offsets count from the first of them, until `finish` adds the locals.
+/// Collects instructions. Its offsets count from the first of them, until the locals are declared.
 #[derive(Default)]
 pub struct BodyBuilder<'a> {
     code: Vec<u8>,
+    code_start: u32,
     origins: Vec<Origin>,
     annotations: Vec<Annotation<'a>>,
     /// The input's call that is being replaced.
@@ -183,6 +203,13 @@ pub struct BodyBuilder<'a> {
 impl<'a> BodyBuilder<'a> {
     pub fn with_capacity(bytes: usize) -> Self {
         Self { code: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
+    /// For a body with these local declarations. Finish it with `finish_declared`, which saves a copy.
+    pub fn declaring(declarations: &[u8], code_bytes: usize) -> Self {
+        let mut builder = Self::with_capacity(declarations.len() + code_bytes);
+        builder.raw(declarations);
+        Self { code_start: declarations.len() as u32, ..builder }
     }
 
     pub fn offset(&self) -> u32 {
@@ -276,17 +303,28 @@ impl<'a> BodyBuilder<'a> {
 
     /// Puts the declarations of `locals` before the code, which must have its final `end`.
     pub fn finish(mut self, locals: &[ValType]) -> Body<'a> {
-        let mut bytes = Vec::with_capacity(self.code.len() + 16);
-        let runs = || locals.chunk_by(|a, b| a == b);
-        runs().count().encode(&mut bytes);
-        for run in runs() {
-            run.len().encode(&mut bytes);
-            run[0].encode(&mut bytes);
-        }
-        let shift = bytes.len() as u32;
-        self.origins.iter_mut().for_each(|origin| origin.at += shift);
-        self.annotations.iter_mut().for_each(|entry| entry.offset += shift);
-        bytes.extend_from_slice(&self.code);
-        Body { bytes: bytes.into(), origins: self.origins, annotations: self.annotations, ..Body::default() }
+        let declarations = declarations(locals);
+        self.code_start = declarations.len() as u32;
+        self.origins.iter_mut().for_each(|origin| origin.at += self.code_start);
+        self.annotations.iter_mut().for_each(|entry| entry.offset += self.code_start);
+        self.code.splice(..0, declarations);
+        self.finish_declared()
     }
+
+    pub fn finish_declared(self) -> Body<'a> {
+        let Self { code, code_start, origins, annotations, .. } = self;
+        Body { bytes: code.into(), code_start, origins, annotations, ..Body::default() }
+    }
+}
+
+/// Encodes the declarations of locals.
+pub fn declarations(locals: &[ValType]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let runs = || locals.chunk_by(|a, b| a == b);
+    runs().count().encode(&mut bytes);
+    for run in runs() {
+        run.len().encode(&mut bytes);
+        run[0].encode(&mut bytes);
+    }
+    bytes
 }

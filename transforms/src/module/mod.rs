@@ -20,7 +20,7 @@ use std::ops::Range;
 
 use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValType};
 
-pub use body::{Annotation, Body, BodyBuilder, Origin, branch_targets, operator_at};
+pub use body::{Annotation, Body, BodyBuilder, Origin, branch_targets, declarations, index_at, operator_at};
 pub use constant::Constant;
 pub use demangle::demangle;
 pub use ids::{FuncId, PerFunction, TypeId};

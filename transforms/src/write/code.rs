@@ -5,12 +5,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{Encode, SectionId};
-use wasmparser::Operator;
 
 use super::indices::Indices;
 use crate::module::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
-use crate::module::shortest::may_be_padded;
-use crate::module::{Body, BodyBuilder, Call, Callee, Definition, FuncId, Module, VALIDATED, limits, operator_at};
+use crate::module::shortest::Suspects;
+use crate::module::{Body, BodyBuilder, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
 use crate::progress::{Phase, Tracker};
 use crate::{Error, Options};
 
@@ -39,7 +38,7 @@ pub fn renumber(module: &mut Module, indices: &Indices, options: &Options) {
     let tracker = Tracker::start(options, Phase::Writing, module.functions.len());
     module.functions.par_iter_mut().for_each(|function| {
         if let Definition::Body(body) = &mut function.definition
-            && let Some(renumbered) = renumbered(body, indices, shorten)
+            && let Some(renumbered) = renumbered(body, indices, shorten, moves_globals)
         {
             *body = renumbered;
         }
@@ -47,46 +46,37 @@ pub fn renumber(module: &mut Module, indices: &Indices, options: &Options) {
     });
 }
 
-fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool) -> Option<Body<'a>> {
-    let bytes = body.bytes();
+fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool, moves_globals: bool) -> Option<Body<'a>> {
+    let (bytes, code) = (body.bytes(), body.code_range());
     let mut builder = None;
-    let mut copied = body.code_range().start;
-    let shorten = shorten && may_be_padded(&bytes[copied as usize..]);
+    let mut copied = code.start;
+    let mut suspects = Suspects::new(bytes, if shorten { code.start } else { code.end });
     for range in body.instruction_ranges() {
-        let instruction = &bytes[range.start as usize..range.end as usize];
-        let has_index = matches!(instruction[0], CALL | RETURN_CALL | GLOBAL_GET | GLOBAL_SET | REF_FUNC);
-        let is_padded = shorten && may_be_padded(instruction);
-        if !has_index && !is_padded {
+        let instruction = &bytes[range.start as usize..];
+        let is_padded = suspects.any_in(&range);
+        let index = || index_at(&instruction[1..]);
+        let moves = match instruction[0] {
+            CALL | RETURN_CALL | REF_FUNC => indices.moves_function(FuncId(index())),
+            GLOBAL_GET | GLOBAL_SET if moves_globals => indices.global(index()) != index(),
+            _ => false,
+        };
+        if !moves && !is_padded {
             continue;
         }
-        let operator = operator_at(instruction);
-        if !is_padded && !moves(&operator, indices) {
-            continue;
-        }
-        let builder = builder.get_or_insert_with(|| BodyBuilder::with_capacity(bytes.len()));
+        let builder = builder.get_or_insert_with(|| BodyBuilder::declaring(&bytes[..code.start as usize], code.len()));
         builder.copy(body, copied..range.start);
         let mut code = builder.replace(body, range.start);
-        match operator {
-            Operator::Call { function_index } => _ = code.call(indices.function(FuncId(function_index))),
-            operator => builder.encode(&indices.instruction(operator).expect(VALIDATED)),
+        match instruction[0] {
+            CALL => _ = code.call(indices.function(FuncId(index()))),
+            _ => builder.encode(&indices.instruction(operator_at(instruction)).expect(VALIDATED)),
         }
         copied = range.end;
     }
     let mut builder = builder?;
-    builder.copy(body, copied..bytes.len() as u32);
-    let mut renumbered = builder.finish(&body.locals());
+    builder.copy(body, copied..code.end);
+    let mut renumbered = builder.finish_declared();
     renumbered.label_names.clone_from(&body.label_names);
     Some(renumbered)
-}
-
-fn moves(operator: &Operator, indices: &Indices) -> bool {
-    match *operator {
-        Operator::GlobalGet { global_index } | Operator::GlobalSet { global_index } => {
-            indices.global(global_index) != global_index
-        }
-        Operator::RefFunc { function_index } => indices.moves_function(FuncId(function_index)),
-        _ => matches!(Call::of(operator), Some(Call { callee: Callee::Direct(id), .. }) if indices.moves_function(id)),
-    }
 }
 
 pub fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) -> Result<CodeLayout, Error> {

@@ -11,7 +11,7 @@ use super::Context;
 use super::code::{Code, Form, Handler, Kind, Label, Op, Site};
 use super::locals::{Local, Locals};
 use crate::module::opcode::{self, BR_IF, CALL, LOCAL_GET, LOCAL_TEE};
-use crate::module::{Body, Call, Callee, FuncId, VALIDATED, common_len, operator_at};
+use crate::module::{Body, Call, Callee, FuncId, VALIDATED, common_len, index_at, operator_at};
 
 /// How many operands an operation takes and leaves.
 #[derive(Clone, Copy, Default)]
@@ -116,16 +116,8 @@ fn effect_of(operator: &Operator, validator: &mut Validator) -> Effect {
 }
 
 #[inline]
-fn index(immediate: &[u8]) -> u32 {
-    match immediate[0] {
-        short @ 0..0x80 => short.into(),
-        _ => wasmparser::BinaryReader::new(immediate, 0).read_var_u32().expect(VALIDATED),
-    }
-}
-
-#[inline]
 fn with_local(kind: Kind, immediate: &[u8]) -> Kind {
-    let local = || Local(index(immediate));
+    let local = || Local(index_at(immediate));
     match kind {
         Kind::Get(_) => Kind::Get(local()),
         Kind::Set(_) => Kind::Set(local()),
@@ -203,7 +195,7 @@ impl<'d> Decoder<'d> {
                 let effect = match scratch.simple[usize::from(opcode)] {
                     Some((_, effect)) => effect,
                     None if opcode == CALL
-                        && let Some(effect) = self.plain_call(FuncId(index(&bytes[at + 1..]))) =>
+                        && let Some(effect) = self.plain_call(FuncId(index_at(&bytes[at + 1..]))) =>
                     {
                         effect
                     }
@@ -211,7 +203,7 @@ impl<'d> Decoder<'d> {
                 };
                 // Written without branches on the opcode, which a processor could not predict.
                 let is_access = (LOCAL_GET..=LOCAL_TEE).contains(&opcode);
-                let local = if is_access & (len > 2) { index(&bytes[at + 1..]) } else { immediate.into() };
+                let local = if is_access & (len > 2) { index_at(&bytes[at + 1..]) } else { immediate.into() };
                 scratch.accesses[accesses] = (Local(local), opcode != LOCAL_GET);
                 accesses += usize::from(is_access);
                 height = height - effect.pops + effect.pushes;
@@ -220,7 +212,7 @@ impl<'d> Decoder<'d> {
             }
 
             let branch = common_len(&bytes[at..]).filter(|_| bytes[at] == BR_IF && height == 1);
-            let branch = branch.map(|len| (self.frame(index(&bytes[at + 1..])).label, at + len));
+            let branch = branch.map(|len| (self.frame(index_at(&bytes[at + 1..])).label, at + len));
             let (end, accesses) = if branch.is_some() { (at, accesses) } else { whole };
             if end > start {
                 self.out.code.accesses.extend_from_slice(&scratch.accesses[..accesses]);

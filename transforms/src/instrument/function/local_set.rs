@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::locals::Local;
 
 /// Non-empty words of a bit set, each with its position, in ascending order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct LocalSet(SmallVec<[(u32, u64); 2]>);
 
 impl LocalSet {
@@ -73,6 +73,13 @@ impl LocalSet {
 
     fn find(&self, word: u32) -> Result<usize, usize> {
         self.0.binary_search_by_key(&word, |&(word, _)| word)
+    }
+}
+
+impl Clone for LocalSet {
+    /// The derived one would copy word by word.
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
     }
 }
 

@@ -4,7 +4,7 @@ use wasm_encoder::{BlockType, InstructionSink, ValType};
 
 use super::locals::Local;
 use crate::instrument::helpers::{Helper, Late, Unfinished};
-use crate::module::{Body, BodyBuilder, opcode};
+use crate::module::{Body, BodyBuilder, declarations, opcode};
 
 /// An open block, by its distance from the function's own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Writer<'w, 'a> {
 
 impl<'w, 'a> Writer<'w, 'a> {
     pub fn new(source: &'w Body<'a>) -> Self {
-        let builder = BodyBuilder::with_capacity(source.bytes().len() * 3 / 2 + 64);
+        let builder = BodyBuilder::with_capacity(source.bytes().len() * 5 / 4 + 64);
         Self { source, builder, late: Vec::new(), pending: 0..0, innermost: 0 }
     }
 
@@ -114,6 +114,6 @@ impl<'w, 'a> Writer<'w, 'a> {
 
     pub fn finish(mut self, locals: &[ValType]) -> Unfinished<'a> {
         self.builder();
-        Unfinished { body: self.builder.finish(locals), late: self.late }
+        Unfinished { declarations: declarations(locals), body: self.builder.finish_declared(), late: self.late }
     }
 }

@@ -16,7 +16,7 @@ pub fn splice<'a: 't, 't>(
     max_bytes: usize,
     template_at: impl Fn(FuncId, u32) -> Option<&'t Template<'a>>,
 ) -> Option<Body<'a>> {
-    let mut builder = BodyBuilder::with_capacity(body.bytes().len());
+    let mut builder = BodyBuilder::with_capacity(body.bytes().len() * 9 / 8 + 32);
     let mut locals = body.locals();
     let code = body.code_range();
     let mut copied = code.start;
