@@ -51,9 +51,22 @@ pub fn least_of(command_line: &[OsString], runs: u32) -> Result<Cost> {
     costs.into_iter().min_by(|a, b| a.cpu.total_cmp(&b.cpu)).context("there were no runs")
 }
 
-/// The cost of a process that only reads and validates a module.
-pub fn of_validation(module: &Path, runs: u32) -> Result<Cost> {
-    least_of(&[env::current_exe()?.into(), VALIDATE.into(), module.into()], runs)
+/// The median cost of each command, as they take turns.
+///
+/// The least would flatter a short command beside a long one, since only it fits into a quiet spell of the machine.
+pub fn medians<const N: usize>(command_lines: [Vec<OsString>; N], runs: u32) -> Result<[Cost; N]> {
+    let mut costs = [const { Vec::new() }; N];
+    for _ in 0..runs {
+        for (costs, command_line) in costs.iter_mut().zip(&command_lines) {
+            costs.push(of(command_line)?);
+        }
+    }
+    Ok(costs.map(|mut costs| *costs.select_nth_unstable_by(runs as usize / 2, |a, b| a.cpu.total_cmp(&b.cpu)).1))
+}
+
+/// A command that only reads and validates a module.
+pub fn validation(module: &Path) -> Result<Vec<OsString>> {
+    Ok(vec![env::current_exe()?.into(), VALIDATE.into(), module.into()])
 }
 
 /// Does the work of a helper, if this process was started as one.

@@ -91,6 +91,11 @@ impl Bench {
         Ok(output)
     }
 
+    /// The command line of `fermata ARGUMENTS INPUT`, with a scratch file as its output.
+    pub fn command(&self, arguments: &[&str], input: &Path) -> Vec<OsString> {
+        command_line(&self.fermata, arguments, input, &self.scratch_file())
+    }
+
     /// As `transform`, with the cost of the cheapest run.
     pub fn measure_transform(&self, arguments: &[&str], input: &Path) -> Result<(PathBuf, Cost)> {
         let output = self.scratch_file();

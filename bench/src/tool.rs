@@ -46,10 +46,12 @@ fn with_dwarf(bench: &Bench) -> Result<()> {
 fn against_validation(bench: &Bench) -> Result<()> {
     let input = bench.corpus("yosys")?;
     let mut table = table("Yosys", &input, &["CPU over validation's", "Memory over the input's size"])?;
-    let validation = cost::of_validation(&input, bench.runs)?;
+    let [validation, costs @ ..] = cost::medians(
+        [cost::validation(&input)?, bench.command(ASYNCIFY, &input), bench.command(INSTRUMENT, &input)],
+        2 * bench.runs + 1,
+    )?;
     table.row(cells("Validation alone", validation));
-    for arguments in [ASYNCIFY, INSTRUMENT] {
-        let (_, cost) = bench.measure_transform(arguments, &input)?;
+    for (arguments, cost) in [ASYNCIFY, INSTRUMENT].into_iter().zip(costs) {
         let cpu = bench.targets.at_most(cost.cpu / validation.cpu, 8.0, ratio);
         let memory = bench.targets.at_most(cost.memory as f64 / file_size(&input)?, 10.0, ratio);
         table.row(cells(&label(arguments), cost).chain([cpu, memory]));

@@ -76,6 +76,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether `write` shortens the padded numbers of every body.
+    pub(crate) fn shortens_all(&self) -> bool {
+        self.level.optimises() || self.shortens_numbers
+    }
+
     /// The defaults: every import blocks, nothing is optimised, and names and debug info stay.
     pub fn new() -> Self {
         Self::default()

@@ -82,6 +82,7 @@ pub fn instrument(
             entry_takers: &entry_takers,
             policy: options.strategy.unwrap_or(Strategy::for_level(options.level)).policy(),
             multi_value: !options.without_multi_value,
+            shortens: !options.shortens_all(),
             shares_buffer: options.globals != Globals::Private,
         };
         let instrumented = instrument_bodies(module, &context, batch, &tracker);

@@ -9,9 +9,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use wasm_encoder::{Encode, InstructionSink, ValType};
-use wasmparser::{BinaryReader, FunctionBody, Operator, OperatorsReader};
+use wasmparser::{BinaryReader, BlockType, FunctionBody, Operator, OperatorsReader};
 
+use super::opcode::{BLOCK, BR, BR_IF, CALL, CATCH, CATCH_ALL, DELEGATE, ELSE, END, I32_CONST};
 use super::{Uses, VALIDATED};
+
+const EMPTY_BLOCK_TYPE: u8 = 0x40;
+const SHORT_COPY: usize = 32;
 
 /// Offsets count from the first byte of the local declarations, as they do in code metadata.
 #[derive(Clone, Default)]
@@ -152,13 +156,17 @@ pub fn operator_at(bytes: &[u8]) -> Operator<'_> {
     let index = || index_at(&bytes[1..]);
     match bytes[0] {
         // The most frequent, for speed.
-        0x0b => Operator::End,
-        0x10 => Operator::Call { function_index: index() },
+        END => Operator::End,
+        CALL => Operator::Call { function_index: index() },
+        BR => Operator::Br { relative_depth: index() },
+        BR_IF => Operator::BrIf { relative_depth: index() },
+        BLOCK if bytes[1] == EMPTY_BLOCK_TYPE => Operator::Block { blockty: BlockType::Empty },
+        I32_CONST => Operator::I32Const { value: BinaryReader::new(&bytes[1..], 0).read_var_i32().expect(VALIDATED) },
         // The reader insists on seeing the construct that these four continue.
-        0x05 => Operator::Else,
-        0x07 => Operator::Catch { tag_index: index() },
-        0x18 => Operator::Delegate { relative_depth: index() },
-        0x19 => Operator::CatchAll,
+        ELSE => Operator::Else,
+        CATCH => Operator::Catch { tag_index: index() },
+        DELEGATE => Operator::Delegate { relative_depth: index() },
+        CATCH_ALL => Operator::CatchAll,
         _ => OperatorsReader::new(BinaryReader::new(bytes, 0)).read().expect(VALIDATED),
     }
 }
@@ -207,7 +215,7 @@ impl<'a> BodyBuilder<'a> {
 
     /// For a body with these local declarations. Finish it with `finish_declared`, which saves a copy.
     pub fn declaring(declarations: &[u8], code_bytes: usize) -> Self {
-        let mut builder = Self::with_capacity(declarations.len() + code_bytes);
+        let mut builder = Self::with_capacity(declarations.len() + code_bytes + SHORT_COPY);
         builder.raw(declarations);
         Self { code_start: declarations.len() as u32, ..builder }
     }
@@ -232,7 +240,13 @@ impl<'a> BodyBuilder<'a> {
     #[inline]
     pub fn copy(&mut self, source: &Body<'a>, range: Range<u32>) {
         self.carry(source, range.clone());
-        self.code.extend_from_slice(&source.bytes[range.start as usize..range.end as usize]);
+        let (rest, end) = (&source.bytes[range.start as usize..], self.code.len() + range.len());
+        // Most copies are short. One of a fixed length, cut back afterwards, needs neither a call nor a branch.
+        match rest.first_chunk::<SHORT_COPY>() {
+            Some(chunk) if range.len() <= chunk.len() => self.code.extend_from_slice(chunk),
+            _ => self.code.extend_from_slice(&rest[..range.len()]),
+        }
+        self.code.truncate(end);
     }
 
     /// Makes the next instruction stand for the one at `offset`, and take over its annotations.

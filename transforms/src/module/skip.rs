@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wasmparser::{BinaryReader, FrameKind, FrameStack, VisitOperator, VisitSimdOperator};
 
-use super::{Body, VALIDATED};
+use super::{Body, VALIDATED, opcode};
 
 impl Body<'_> {
     /// Finds where instructions end, at a fraction of the cost of decoding them.
@@ -70,7 +70,7 @@ pub fn common_len(bytes: &[u8]) -> Option<usize> {
 fn any_len(bytes: &[u8]) -> usize {
     let mut reader = BinaryReader::new(bytes, 0);
     // The reader only asks for the enclosing construct to check `else` and the legacy handlers.
-    let mut skip = Skip(if bytes[0] == 0x05 { FrameKind::If } else { FrameKind::LegacyTry });
+    let mut skip = Skip(if bytes[0] == opcode::ELSE { FrameKind::If } else { FrameKind::LegacyTry });
     reader.visit_operator(&mut skip).expect(VALIDATED);
     reader.current_position()
 }

@@ -18,6 +18,7 @@ pub struct Call {
 }
 
 impl Call {
+    #[inline]
     pub fn of(operator: &Operator) -> Option<Self> {
         let indirect = |table, ty| Callee::Indirect { table, ty: TypeId(ty) };
         let (callee, tail) = match *operator {
@@ -70,6 +71,7 @@ impl Uses {
         matches!(opcode, 0x10..=0x15 | 0x25 | 0x26 | 0xd0 | 0xd2 | 0xfc)
     }
 
+    #[inline]
     pub fn record(&mut self, operator: &Operator) {
         match *operator {
             Operator::RefFunc { function_index } => self.references.push(FuncId(function_index)),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{Encode, SectionId};
+use wasmparser::Operator;
 
 use super::indices::Indices;
 use crate::module::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
@@ -30,7 +31,7 @@ pub struct PlacedBody {
 
 /// Writes the output's indices into the bodies, and shortens padded numbers when optimising.
 pub fn renumber(module: &mut Module, indices: &Indices, options: &Options) {
-    let shorten = options.level.optimises() || options.shortens_numbers;
+    let shorten = options.shortens_all();
     let moves_globals = indices.moves_globals();
     if !shorten && !moves_globals && !indices.moves_functions() {
         return;
@@ -68,7 +69,10 @@ fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool, moves_g
         let mut code = builder.replace(body, range.start);
         match instruction[0] {
             CALL => _ = code.call(indices.function(FuncId(index()))),
-            _ => builder.encode(&indices.instruction(operator_at(instruction)).expect(VALIDATED)),
+            _ => match operator_at(instruction) {
+                Operator::I32Const { value } => _ = code.i32_const(value),
+                operator => builder.encode(&indices.instruction(operator).expect(VALIDATED)),
+            },
         }
         copied = range.end;
     }

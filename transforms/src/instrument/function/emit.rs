@@ -44,7 +44,8 @@ pub fn emit<'a>(
     let mut marks = vec![None; code.constructs.len()];
     marks[Label::FUNCTION.index()] = Some(Mark::default());
     let tagged = context.tagged.get(&function).copied();
-    let has_padding = shortest::may_be_padded(&source.bytes()[source.code_range().start as usize..]);
+    let has_padding =
+        context.shortens && shortest::may_be_padded(&source.bytes()[source.code_range().start as usize..]);
     let (code, out) = (&code, Writer::new(source));
     let mut emitter =
         Emitter { context, function, code, layout, tagged, locals, out, marks, exits: Exits::default(), has_padding };

@@ -66,7 +66,7 @@ struct Builder<'c> {
 pub fn build(code: &Code) -> Flow {
     let flow = Flow {
         nodes: 1,
-        accesses: Vec::with_capacity(code.ops.len() / 3),
+        accesses: Vec::with_capacity(code.ops.len() / 3 + code.accesses.len()),
         starts: Vec::new(),
         predecessors: Vec::new(),
         sites: vec![UNKNOWN; code.sites.len()],
@@ -80,8 +80,8 @@ pub fn build(code: &Code) -> Flow {
         current: Some(0),
         next_access: 0,
         open_loops: 0,
-        edges: Vec::new(),
-        branches: Vec::new(),
+        edges: Vec::with_capacity(code.ops.len()),
+        branches: Vec::with_capacity(code.ops.len() / 4),
         pending: vec![UNKNOWN; code.constructs.len()],
         last_access: vec![[UNKNOWN; 2]; code.locals.len()],
     };

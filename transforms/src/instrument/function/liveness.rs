@@ -96,7 +96,16 @@ impl<'f> Solver<'f> {
         let mut nodes = vec![State { live: 0, written: 0, answer: u32::MAX }; flow.nodes];
         (0..).zip(asked).for_each(|(answer, &node)| nodes[node as usize].answer = answer);
         let (dirty, answers) = (vec![0; flow.nodes.div_ceil(64)], vec![LocalSet::default(); asked.len()]);
-        Self { flow, nodes, touched: Vec::new(), dirty, dirty_count: 0, highest: 0, answers, steps: 0 }
+        Self {
+            flow,
+            nodes,
+            touched: Vec::with_capacity(flow.nodes),
+            dirty,
+            dirty_count: 0,
+            highest: 0,
+            answers,
+            steps: 0,
+        }
     }
 
     fn solve_word(&mut self, word: u32, accesses: &[Access]) {

@@ -42,6 +42,8 @@ pub struct Context<'c> {
     pub entry_takers: &'c FunctionSet,
     pub policy: Policy,
     pub multi_value: bool,
+    /// Whether to shorten padded numbers here, since no later step will.
+    pub shortens: bool,
     /// Whether other modules write frames among ours.
     pub shares_buffer: bool,
 }

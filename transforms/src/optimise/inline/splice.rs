@@ -3,8 +3,8 @@
 use wasmparser::Operator;
 
 use super::template::Template;
-use crate::module::opcode::{BLOCK, DELEGATE, END, IF, LOOP, TRY, TRY_TABLE};
-use crate::module::{Body, BodyBuilder, FuncId, Uses, operator_at};
+use crate::module::opcode::{BLOCK, CALL, DELEGATE, END, IF, LOOP, TRY, TRY_TABLE};
+use crate::module::{Body, BodyBuilder, FuncId, Uses, index_at, operator_at};
 
 /// Well below the engines' 50,000, since instrumentation adds locals too.
 const MAX_LOCALS: usize = 10_000;
@@ -25,18 +25,13 @@ pub fn splice<'a: 't, 't>(
     let mut uses = Uses::default();
     for range in body.instruction_ranges() {
         let bytes = &body.bytes()[range.start as usize..];
-        if !opens_or_closes(bytes[0]) && !Uses::concerns(bytes[0]) {
-            continue;
-        }
-        let operator = operator_at(bytes);
-        let in_loop = repeats.last() == Some(&true);
-        match operator {
-            Operator::Loop { .. } => repeats.push(true),
-            Operator::Block { .. } | Operator::If { .. } | Operator::Try { .. } | Operator::TryTable { .. } => {
-                repeats.push(in_loop);
-            }
-            Operator::End | Operator::Delegate { .. } => _ = repeats.pop(),
-            Operator::Call { function_index } => {
+        let in_loop = || repeats.last() == Some(&true);
+        match bytes[0] {
+            LOOP => repeats.push(true),
+            BLOCK | IF | TRY | TRY_TABLE => repeats.push(in_loop()),
+            END | DELEGATE => _ = repeats.pop(),
+            CALL => {
+                let function_index = index_at(&bytes[1..]);
                 let bytes_so_far = (builder.offset() + code.end - copied) as usize;
                 let base = params + locals.len();
                 let fits = |template: &&Template| {
@@ -44,16 +39,17 @@ pub fn splice<'a: 't, 't>(
                         && base + template.locals.len() <= MAX_LOCALS
                 };
                 let Some(template) = template_at(FuncId(function_index), range.start).filter(fits) else {
-                    uses.record(&operator);
+                    uses.record(&Operator::Call { function_index });
                     continue;
                 };
                 builder.copy(body, copied..range.start);
-                builder.inline(body, range.start, |builder| template.emit(builder, base as u32, in_loop));
+                builder.inline(body, range.start, |builder| template.emit(builder, base as u32, in_loop()));
                 template.record_uses(&mut uses);
                 locals.extend(&template.locals);
                 copied = range.end;
             }
-            _ => uses.record(&operator),
+            opcode if Uses::concerns(opcode) => uses.record(&operator_at(bytes)),
+            _ => {}
         }
     }
     if copied == code.start {
@@ -61,9 +57,4 @@ pub fn splice<'a: 't, 't>(
     }
     builder.copy(body, copied..code.end);
     Some(builder.finish(&locals).with_uses(uses.finish()))
-}
-
-/// Whether an instruction that starts with this byte begins or ends a construct. Few others need decoding.
-fn opens_or_closes(opcode: u8) -> bool {
-    matches!(opcode, BLOCK | LOOP | IF | TRY | TRY_TABLE | END | DELEGATE)
 }
