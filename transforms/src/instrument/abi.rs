@@ -1,10 +1,11 @@
 //! What a host sees: the five controls, the memory that holds buffers, and the shared globals.
 
-use wasm_encoder::{ExportKind, MemoryType, ValType};
+use wasm_encoder::{ExportKind, InstructionSink, MemoryType, ValType};
+use wasmparser::Operator;
 
 use super::buffer::{Buffer, REWINDING, UNWINDING};
-use crate::analyse::Control;
-use crate::module::{Body, Definition, Export, FuncId, GlobalSource, Import, Memory, Module};
+use crate::analyse::{Analysis, Control};
+use crate::module::{Body, BodyBuilder, Definition, Export, FuncId, GlobalSource, Import, Memory, Module};
 use crate::{Error, Globals, Options};
 
 const STATE: &str = "__asyncify_state";
@@ -36,8 +37,8 @@ impl Abi {
         Ok(Self { buffer: Buffer { state, header, memory, pointer, on_overflow: module.on_buffer_overflow }, site })
     }
 
-    /// Exports the controls, and gives a body to each that the module imports.
-    pub fn define_controls(&self, module: &mut Module) -> Result<(), Error> {
+    /// Exports the controls, and gives a body to each that the module imports. Returns those.
+    pub fn define_controls(&self, module: &mut Module) -> Result<Vec<(Control, FuncId)>, Error> {
         let imports: Vec<_> = module
             .function_imports()
             .filter(|(_, import)| import.module == Control::MODULE)
@@ -64,7 +65,28 @@ impl Abi {
             });
             export(module, control.export_name(), ExportKind::Func, index)?;
         }
-        Ok(())
+        Ok(defined)
+    }
+
+    /// Replaces the calls of `controls` in the runtime's functions with what they do, which shortens a switch.
+    pub fn expand_controls(&self, module: &mut Module, analysis: &Analysis, controls: &[(Control, FuncId)]) {
+        for id in module.functions.ids().filter(|&id| !analysis.is_instrumented(id)) {
+            let control_of = |callee| controls.iter().find(|entry| entry.1 == callee).map(|entry| entry.0);
+            let Definition::Body(body) = &mut module.functions[id].definition else { continue };
+            if controls.is_empty() || body.uses().direct_callees().find_map(control_of).is_none() {
+                continue;
+            }
+            let mut builder = BodyBuilder::default();
+            for (operator, range) in body.instructions() {
+                match operator {
+                    Operator::Call { function_index } if let Some(control) = control_of(FuncId(function_index)) => {
+                        self.perform(control, &mut builder.locate(body, range.start));
+                    }
+                    _ => builder.copy(body, range),
+                }
+            }
+            *body = builder.finish(&body.locals());
+        }
     }
 
     fn signature(&self, control: Control) -> (&[ValType], &[ValType]) {
@@ -75,17 +97,22 @@ impl Abi {
         }
     }
 
-    /// None of them reads the header: by the time a stop is called, it may have been freed.
     fn body<'a>(&self, control: Control) -> Body<'a> {
-        let Buffer { state, header, .. } = self.buffer;
         Body::generate(&[], |code| {
-            match control {
-                Control::StartUnwind => code.local_get(0).global_set(header).i32_const(UNWINDING).global_set(state),
-                Control::StartRewind => code.local_get(0).global_set(header).i32_const(REWINDING).global_set(state),
-                Control::StopUnwind | Control::StopRewind => code.i32_const(0).global_set(state),
-                Control::GetState => code.global_get(state),
-            };
+            (0..self.signature(control).0.len() as u32).for_each(|param| _ = code.local_get(param));
+            self.perform(control, code);
         })
+    }
+
+    /// None of them reads the header: by the time a stop is called, it may have been freed.
+    fn perform(&self, control: Control, code: &mut InstructionSink) {
+        let Buffer { state, header, .. } = self.buffer;
+        match control {
+            Control::StartUnwind => code.global_set(header).i32_const(UNWINDING).global_set(state),
+            Control::StartRewind => code.global_set(header).i32_const(REWINDING).global_set(state),
+            Control::StopUnwind | Control::StopRewind => code.i32_const(0).global_set(state),
+            Control::GetState => code.global_get(state),
+        };
     }
 }
 

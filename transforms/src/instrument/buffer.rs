@@ -71,15 +71,16 @@ impl Buffer {
     pub fn push(&self, code: &mut InstructionSink, address: u32, fields: &[Field]) {
         let size = self.size_of(fields.iter().map(|field| field.1));
         load(code.global_get(self.header), self.pointer, self.at(0));
-        self.advance(code.local_tee(address), size.into());
-        load(code.global_get(self.header), self.pointer, self.at(bytes_of(self.pointer)));
-        // The second test is for a sum that wraps around.
+        code.local_tee(address);
+        // The sum must not wrap around: a narrow one is widened, and a wide one takes a second test.
         if self.is_64() {
-            code.i64_gt_u().local_get(address).i64_const(-i64::from(size)).i64_ge_u();
+            code.i64_const(size.into()).i64_add().global_get(self.header).i64_load(self.at(8)).i64_gt_u();
+            code.local_get(address).i64_const(-i64::from(size)).i64_ge_u().i32_or();
         } else {
-            code.i32_gt_u().local_get(address).i32_const(-(size as i32)).i32_ge_u();
+            code.i64_extend_i32_u().i64_const(size.into()).i64_add();
+            code.global_get(self.header).i64_load32_u(self.at(4)).i64_gt_u();
         }
-        code.i32_or().if_(BlockType::Empty);
+        code.if_(BlockType::Empty);
         if let Some(report) = self.on_overflow {
             code.call(report.0);
         }

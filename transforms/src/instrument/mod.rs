@@ -66,7 +66,11 @@ pub fn instrument(
     }
     let tagged = tail_calls::prepare(module, &mut analysis, &abi, &mut helpers);
     let entry_takers = changing_slots::guard(module, &mut analysis, abi.buffer.state);
-    abi.define_controls(module)?;
+    let controls = abi.define_controls(module)?;
+    let policy = options.strategy.unwrap_or(Strategy::for_level(options.level)).policy();
+    if policy.inline {
+        abi.expand_controls(module, &analysis, &controls);
+    }
 
     limits::check_parameters(module)?;
     let validators = BodyValidators::new(module)?;
@@ -80,7 +84,7 @@ pub fn instrument(
             abi: &abi,
             tagged: &tagged,
             entry_takers: &entry_takers,
-            policy: options.strategy.unwrap_or(Strategy::for_level(options.level)).policy(),
+            policy,
             multi_value: !options.without_multi_value,
             shortens: !options.shortens_all(),
             shares_buffer: options.globals != Globals::Private,

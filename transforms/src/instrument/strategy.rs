@@ -65,7 +65,7 @@ pub(super) struct Policy {
     pub restores_in_scopes: bool,
     pub zeroes: Zeroes,
     pub frames: Frames,
-    /// Whether the outermost segment is saved and restored without helper calls.
+    /// Whether the controls, and the segments that most switches pass, take no call.
     pub inline: bool,
 }
 

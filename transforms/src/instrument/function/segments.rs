@@ -44,7 +44,7 @@ impl Segment {
     pub fn new(
         context: &Context,
         locals: &Locals,
-        is_outermost: bool,
+        is_common: bool,
         has_site_number: bool,
         saved: impl Iterator<Item = Local>,
     ) -> Self {
@@ -58,7 +58,7 @@ impl Segment {
             }
         }
         numbers.sort_by_key(|&value| type_of(value, locals));
-        let inline = context.policy.inline && is_outermost && numbers.len() <= MOST_IN_PLACE;
+        let inline = context.policy.inline && is_common && numbers.len() <= MOST_IN_PLACE;
         let runs = numbers.chunk_by(|&a, &b| inline || type_of(a, locals) == type_of(b, locals));
         let limit = if inline { usize::MAX } else { MOST_PER_HELPER };
         let mut chunks: SmallVec<_> =

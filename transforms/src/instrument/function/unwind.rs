@@ -26,6 +26,9 @@ use super::writer::Mark;
 use crate::instrument::helpers::{Helper, Late};
 use crate::module::{opcode, push_default};
 
+/// With no more sites than this, every segment is as likely to be passed as the outermost.
+const FEW_SITES: usize = 4;
+
 /// One step on the way out, after which an unwind goes on to the step's parent.
 struct Exit {
     action: Action,
@@ -73,7 +76,8 @@ impl Emitter<'_, '_> {
     }
 
     pub fn segment(&self, locals: &LocalSet, is_outermost: bool) -> Segment {
-        Segment::new(self.context, &self.locals, is_outermost, is_outermost && self.numbers_sites(), locals.iter())
+        let is_common = is_outermost || self.code.sites.len() <= FEW_SITES;
+        Segment::new(self.context, &self.locals, is_common, is_outermost && self.numbers_sites(), locals.iter())
     }
 
     /// Opens a block for each exit, and returns the size of the largest frame.
