@@ -54,7 +54,7 @@ impl<'b> Comparison<'b> {
         let (mut times, mut buffers) = (Grid::new(), Grid::new());
         for (program, subjects) in self.bench.programs.iter().zip(&self.subjects) {
             let (mut same, mut peaks) = (SameOutcome::default(), vec![0.0; subjects.len()]);
-            times.push(self.bench.best_times(&Vec::from_iter(0..subjects.len()), |&variant| {
+            times.push(self.bench.median_times(&Vec::from_iter(0..subjects.len()), |&variant| {
                 let run = same.check(&format!("{program} ({})", self.label(variant)), subjects[variant].run()?)?;
                 peaks[variant] = run.peak_buffer as f64;
                 Ok(run.cpu_time)
@@ -81,7 +81,7 @@ impl<'b> Comparison<'b> {
         for (program, subjects) in self.bench.programs.iter().zip(&self.subjects) {
             let mut same = SameOutcome::default();
             times.push(
-                self.bench.best_times(subjects, |subject| Ok(same.check(program, subject.run_on_node()?)?.time))?,
+                self.bench.median_times(subjects, |subject| Ok(same.check(program, subject.run_on_node()?)?.time))?,
             );
         }
         self.print_against_binaryen("Run time on Node, suspending at every write (wall time)", &times);

@@ -46,22 +46,28 @@ pub fn of(command_line: &[OsString]) -> Result<Cost> {
     outcome.stdout.parse()
 }
 
-pub fn least_of(command_line: &[OsString], runs: u32) -> Result<Cost> {
-    let costs = (0..runs).map(|_| of(command_line)).collect::<Result<Vec<_>>>()?;
-    costs.into_iter().min_by(|a, b| a.cpu.total_cmp(&b.cpu)).context("there were no runs")
+/// The median cost of each command.
+pub fn of_each(command_lines: &[Vec<OsString>], runs: u32) -> Result<Vec<Cost>> {
+    medians(command_lines, runs, |command_line| of(command_line), |cost| cost.cpu)
 }
 
-/// The median cost of each command, as they take turns.
+/// Measures the items in turns, so that a slow spell of the machine hits all alike.
 ///
-/// The least would flatter a short command beside a long one, since only it fits into a quiet spell of the machine.
-pub fn medians<const N: usize>(command_lines: [Vec<OsString>; N], runs: u32) -> Result<[Cost; N]> {
-    let mut costs = [const { Vec::new() }; N];
+/// The least time would flatter a short run beside a long one, since only it fits into a quiet spell.
+pub fn medians<T, M: Copy>(
+    items: &[T],
+    runs: u32,
+    mut measure: impl FnMut(&T) -> Result<M>,
+    seconds: impl Fn(&M) -> f64,
+) -> Result<Vec<M>> {
+    let mut samples = vec![Vec::new(); items.len()];
     for _ in 0..runs {
-        for (costs, command_line) in costs.iter_mut().zip(&command_lines) {
-            costs.push(of(command_line)?);
+        for (samples, item) in samples.iter_mut().zip(items) {
+            samples.push(measure(item)?);
         }
     }
-    Ok(costs.map(|mut costs| *costs.select_nth_unstable_by(runs as usize / 2, |a, b| a.cpu.total_cmp(&b.cpu)).1))
+    let by_time = |a: &M, b: &M| seconds(a).total_cmp(&seconds(b));
+    Ok(samples.iter_mut().map(|samples| *samples.select_nth_unstable_by(runs as usize / 2, by_time).1).collect())
 }
 
 /// A command that only reads and validates a module.

@@ -16,7 +16,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         let optimised = Subject::new(bench.transform(&["opt", "-O2", "-g"], &input)?)?;
         let subjects = [Subject::new(input)?.cached(bench.reuse), optimised];
         let mut same = SameOutcome::default();
-        let times = bench.best_times(&subjects, |subject| Ok(same.check(program, subject.run()?)?.cpu_time))?;
+        let times = bench.median_times(&subjects, |subject| Ok(same.check(program, subject.run()?)?.cpu_time))?;
         let [before, after] = &subjects;
         table.row([
             program.clone(),

@@ -96,10 +96,10 @@ impl Bench {
         command_line(&self.fermata, arguments, input, &self.scratch_file())
     }
 
-    /// As `transform`, with the cost of the cheapest run.
+    /// As `transform`, with the cost of the median run.
     pub fn measure_transform(&self, arguments: &[&str], input: &Path) -> Result<(PathBuf, Cost)> {
         let output = self.scratch_file();
-        let cost = cost::least_of(&command_line(&self.fermata, arguments, input, &output), self.runs)?;
+        let cost = cost::of_each(&[command_line(&self.fermata, arguments, input, &output)], self.runs)?[0];
         Ok((output, cost))
     }
 
@@ -116,15 +116,10 @@ impl Bench {
         Ok((output, cost))
     }
 
-    /// The least time for each of `items`. They take turns, so that a slow spell of the machine hits all alike.
-    pub fn best_times<T>(&self, items: &[T], mut time: impl FnMut(&T) -> Result<Duration>) -> Result<Vec<f64>> {
-        let mut best = vec![f64::INFINITY; items.len()];
-        for _ in 0..self.runs {
-            for (best, item) in best.iter_mut().zip(items) {
-                *best = best.min(time(item)?.as_secs_f64());
-            }
-        }
-        Ok(best)
+    /// The median time for each of `items`.
+    pub fn median_times<T>(&self, items: &[T], time: impl FnMut(&T) -> Result<Duration>) -> Result<Vec<f64>> {
+        let times = cost::medians(items, self.runs, time, Duration::as_secs_f64)?;
+        Ok(times.iter().map(Duration::as_secs_f64).collect())
     }
 }
 

@@ -17,7 +17,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         subjects.push(Subject::new(bench.transform(&arguments, &input)?)?);
     }
     let mut same = SameOutcome::default();
-    let times = bench.best_times(&subjects, |subject| Ok(same.check("switch", subject.run()?)?.cpu_time))?;
+    let times = bench.median_times(&subjects, |subject| Ok(same.check("switch", subject.run()?)?.cpu_time))?;
 
     let each = |time: f64| format!("{:.1} ns", time / SWITCHES * 1e9);
     let mut table = Table::new("A switch through eight frames", ["", "Each", "Speed, over Binaryen's"]);

@@ -24,7 +24,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     ]);
 
     let (_, subject) = build(bench, "tasks.c")?;
-    let time = bench.best_times(&[SWITCHES], |&count| Ok(workload(&subject, "switch", count)?.0))?[0];
+    let time = bench.median_times(&[SWITCHES], |&count| Ok(workload(&subject, "switch", count)?.0))?[0];
     let each = bench.targets.at_most(time * 1e9 / f64::from(SWITCHES), 100.0, |time| format!("{time:.1} ns"));
     table.row(["A switch between two shallow tasks".into(), each]);
     table.print();
@@ -40,7 +40,7 @@ fn scaling(bench: &Bench, subject: &Subject) -> Result<()> {
         ("Spawned and joined in turn", "churn", 1_000_000),
     ];
     for (label, name, count) in workloads {
-        let times = bench.best_times(&[count / 10, count], |&count| Ok(workload(subject, name, count)?.0))?;
+        let times = bench.median_times(&[count / 10, count], |&count| Ok(workload(subject, name, count)?.0))?;
         let (few, many) = (workload(subject, name, count / 10)?.1, workload(subject, name, count)?.1);
         let growth = if name == "churn" { bench.targets.at_most(many / few, 1.0, ratio) } else { ratio(many / few) };
         let slowdown = bench.targets.at_most(times[1] / times[0], 15.0, ratio);

@@ -46,10 +46,9 @@ fn with_dwarf(bench: &Bench) -> Result<()> {
 fn against_validation(bench: &Bench) -> Result<()> {
     let input = bench.corpus("yosys")?;
     let mut table = table("Yosys", &input, &["CPU over validation's", "Memory over the input's size"])?;
-    let [validation, costs @ ..] = cost::medians(
-        [cost::validation(&input)?, bench.command(ASYNCIFY, &input), bench.command(INSTRUMENT, &input)],
-        2 * bench.runs + 1,
-    )?;
+    let commands = [cost::validation(&input)?, bench.command(ASYNCIFY, &input), bench.command(INSTRUMENT, &input)];
+    let mut costs = cost::of_each(&commands, bench.runs)?;
+    let validation = costs.remove(0);
     table.row(cells("Validation alone", validation));
     for (arguments, cost) in [ASYNCIFY, INSTRUMENT].into_iter().zip(costs) {
         let cpu = bench.targets.at_most(cost.cpu / validation.cpu, 8.0, ratio);

@@ -106,6 +106,12 @@ pub struct Tag<'a> {
     pub import: Option<Import<'a>>,
 }
 
+impl Tag<'_> {
+    pub fn tag_type(&self) -> wasm_encoder::TagType {
+        wasm_encoder::TagType { kind: wasm_encoder::TagKind::Exception, func_type_idx: self.ty.0 }
+    }
+}
+
 pub struct Global<'a> {
     pub ty: GlobalType,
     pub source: GlobalSource<'a>,
@@ -169,6 +175,14 @@ pub enum Place {
     Data,
     /// After the name section.
     Names,
+}
+
+/// The ids of the parts of the name section that move onto functions and globals.
+pub mod subsection {
+    pub const FUNCTIONS: u8 = 1;
+    pub const LOCALS: u8 = 2;
+    pub const LABELS: u8 = 3;
+    pub const GLOBALS: u8 = 7;
 }
 
 /// The parts of the name section that no step changes, by subsection id.

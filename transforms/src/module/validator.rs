@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use wasm_encoder::{
     DataCountSection, ElementSection, Elements, EntityType, FunctionSection, HeapType, ImportSection, RawSection,
-    RefType, SectionId, TagKind, TagType, ValType,
+    RefType, SectionId, ValType,
 };
 use wasmparser::types::CoreTypeId;
 use wasmparser::{
@@ -74,7 +74,7 @@ fn outline(module: &Module) -> Vec<u8> {
     let tables = module.tables.iter().map(|table| EntityType::Table(table.ty));
     let memories = module.memories.iter().map(|memory| EntityType::Memory(memory.ty));
     let globals = module.globals.iter().map(|global| EntityType::Global(global.ty));
-    let tags = module.tags.iter().map(|tag| TagType { kind: TagKind::Exception, func_type_idx: tag.ty.0 }.into());
+    let tags = module.tags.iter().map(|tag| tag.tag_type().into());
     let mut imports = ImportSection::new();
     for ty in tables.chain(memories).chain(globals).chain(tags) {
         imports.import("", "", ty);

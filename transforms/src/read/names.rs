@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use wasmparser::{BinaryReader, IndirectNameMap, NameMap};
 
 use crate::Warning;
+use crate::module::subsection::{FUNCTIONS, GLOBALS, LABELS, LOCALS};
 use crate::module::{Definition, Module, Names};
-use crate::write::names::{FUNCTIONS, GLOBALS, LABELS, LOCALS};
 
 pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
     let sections: Vec<_> = module.customs.extract_if(.., |custom| custom.name == "name").collect();

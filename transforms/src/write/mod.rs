@@ -3,7 +3,7 @@
 mod code;
 mod indices;
 mod metadata;
-pub mod names;
+mod names;
 
 use std::borrow::Cow;
 
@@ -11,10 +11,10 @@ use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{
     CustomSection, DataCountSection, DataSection, ElementSection, Elements, EntityType, ExportKind, ExportSection,
     FunctionSection, GlobalSection, ImportSection, MemorySection, RawSection, Section, SectionId, StartSection,
-    TableSection, TagKind, TagSection, TagType,
+    TableSection, TagSection,
 };
 
-use crate::module::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, Tag, VALIDATED, limits};
+use crate::module::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, VALIDATED, limits};
 use crate::{Error, Options, Warning, debug};
 
 pub use code::{CodeLayout, PlacedBody};
@@ -79,7 +79,7 @@ fn declarations(module: &Module, indices: &Indices) -> [(Place, Vec<u8>); 11] {
     }
     let mut tags = TagSection::new();
     for tag in module.tags.iter().filter(|tag| tag.import.is_none()) {
-        tags.tag(tag_type(tag));
+        tags.tag(tag.tag_type());
     }
     let start = module.start.map(|start| StartSection { function_index: indices.function(start) });
     [
@@ -97,16 +97,12 @@ fn declarations(module: &Module, indices: &Indices) -> [(Place, Vec<u8>); 11] {
     ]
 }
 
-fn tag_type(tag: &Tag) -> TagType {
-    TagType { kind: TagKind::Exception, func_type_idx: tag.ty.0 }
-}
-
 fn imports(module: &Module) -> Vec<u8> {
     let functions = module.functions.iter().map(|function| (function.import(), EntityType::Function(function.ty.0)));
     let tables = module.tables.iter().map(|table| (table.import.as_ref(), table.ty.into()));
     let memories = module.memories.iter().map(|memory| (memory.import.as_ref(), memory.ty.into()));
     let globals = module.globals.iter().map(|global| (global.import(), global.ty.into()));
-    let tags = module.tags.iter().map(|tag| (tag.import.as_ref(), tag_type(tag).into()));
+    let tags = module.tags.iter().map(|tag| (tag.import.as_ref(), tag.tag_type().into()));
     let entities = functions.chain(tables).chain(memories).chain(globals).chain(tags);
     let mut imports: Vec<(&Import, _)> = entities.filter_map(|(import, ty)| Some((import?, ty))).collect();
     imports.sort_by_key(|(import, _)| import.position);

@@ -3,13 +3,8 @@
 use wasm_encoder::{Encode, IndirectNameMap, NameMap, NameSection, Section};
 
 use super::indices::Indices;
+use crate::module::subsection::{FUNCTIONS, GLOBALS, LABELS, LOCALS};
 use crate::module::{Function, Module};
-
-/// The ids of the subsections whose indices can move.
-pub const FUNCTIONS: u8 = 1;
-pub const LOCALS: u8 = 2;
-pub const LABELS: u8 = 3;
-pub const GLOBALS: u8 = 7;
 
 pub(super) fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) {
     let Some(names) = &module.names else { return };
