@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use fermata_testkit::wasmtime::{self, Engine, Module, RegallocAlgorithm};
+use fermata_testkit::wasmtime::{Engine, RegallocAlgorithm};
 use fermata_testkit::{Configuration, quick_config};
 use wasm_fermata::{Error, Options};
 
@@ -42,14 +42,14 @@ pub fn configuration(seed: u64) -> &'static Configuration {
     &ALL[seed as usize % ALL.len()]
 }
 
-/// Compiling is most of the cost of a case, so this takes the cheapest register allocator. Its frames are
-/// so large that some instrumented recursions would exhaust the default stack.
-pub fn compile(wasm: &[u8]) -> wasmtime::Result<Module> {
+/// Compiling is most of the cost of a case, so this engine takes the cheapest register allocator. Its frames are
+/// so large that a few instrumented recursions exhaust the stack.
+pub fn cheap_engine() -> &'static Engine {
     static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         let mut config = quick_config();
         Engine::new(config.cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass).max_wasm_stack(3 << 19)).unwrap()
     });
-    Module::new(&ENGINE, wasm)
+    &ENGINE
 }
 
 /// Transforms a module. A panic becomes the outer error, so that the other seeds still run.

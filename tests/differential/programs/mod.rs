@@ -9,7 +9,7 @@ mod types;
 
 use fastrand::Rng;
 use fermata_testkit::pause::{Schedule, Trace};
-use fermata_testkit::wasmtime;
+use fermata_testkit::wasmtime::{self, Module};
 use rayon::prelude::*;
 
 use crate::campaign::{self, Verdict};
@@ -40,7 +40,8 @@ fn legacy_programs_on_node() {
 }
 
 fn traces_on_wasmtime(original: &[u8], output: &[u8], seed: u64) -> wasmtime::Result<Vec<Trace>> {
-    let (original, output) = (campaign::compile(original)?, campaign::compile(output)?);
+    let engine = campaign::cheap_engine();
+    let (original, output) = (Module::new(engine, original)?, Module::new(engine, output)?);
     let random = Schedule::Pattern(Rng::with_seed(seed).u64(..));
     let runs = [(&original, Schedule::Never), (&output, Schedule::Every(1)), (&output, random)];
     runs.into_iter().map(|(module, schedule)| Trace::on_wasmtime(module, schedule)).collect()

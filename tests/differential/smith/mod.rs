@@ -7,6 +7,8 @@ use arbitrary::Unstructured;
 use fastrand::Rng;
 use fermata_testkit::inject::{BUFFER_MEMORY, inject};
 use fermata_testkit::pause::Schedule;
+use fermata_testkit::quick_engine;
+use fermata_testkit::wasmtime::Module;
 use rayon::prelude::*;
 use wasm_fermata::Error;
 use wasm_smith::{Config, InstructionKind, InstructionKinds, MemoryOffsetChoices};
@@ -37,16 +39,27 @@ fn compare(wasm: &[u8], seed: u64, rng: &mut Rng) -> Result<Verdict, String> {
         Err(Error::UninhabitedResult { .. }) => return Ok(Verdict::Skipped("a result type has no value")),
         Err(error) => return Err(format!("refused: {error}")),
     };
-    let original = campaign::compile(wasm).map_err(|error| format!("the original: {error:#}"))?;
-    let output = campaign::compile(&output).map_err(|error| format!("the output: {error:#}"))?;
-
-    let expected = observe(&original, &original, Schedule::Never, seed);
-    if expected.exhausted {
+    let schedules = [Schedule::Every(1), Schedule::Pattern(rng.u64(..))];
+    let observe_on = |engine| -> Result<_, String> {
+        let original = Module::new(engine, wasm).map_err(|error| format!("the original: {error:#}"))?;
+        let output = Module::new(engine, &output).map_err(|error| format!("the output: {error:#}"))?;
+        let expected = observe(&original, &original, Schedule::Never, seed);
+        Ok((expected, schedules.map(|schedule| observe(&output, &original, schedule, seed))))
+    };
+    let (mut expected, mut actual) = observe_on(campaign::cheap_engine())?;
+    // A probe can overwrite the local that holds a charge of fuel, and then nothing ends a recursion.
+    if expected.out_of_stack {
+        return Ok(Verdict::Skipped("the original runs out of stack"));
+    }
+    if actual.iter().any(|seen| seen.out_of_stack) {
+        // This one has the register allocator and the stack that users have.
+        (expected, actual) = observe_on(quick_engine())?;
+    }
+    if expected.out_of_heap {
         return Ok(Verdict::Skipped("the original runs out of heap"));
     }
     let mut suspensions = 0;
-    for schedule in [Schedule::Every(1), Schedule::Pattern(rng.u64(..))] {
-        let actual = observe(&output, &original, schedule, seed);
+    for (schedule, actual) in schedules.iter().zip(actual) {
         if actual.events != expected.events {
             let same = actual.events.iter().zip(&expected.events).take_while(|(a, b)| a == b).count();
             let [actual, expected] =

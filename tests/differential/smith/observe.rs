@@ -7,7 +7,7 @@ use fermata_testkit::inject::BUFFER_MEMORY;
 use fermata_testkit::pause::{Buffer, Host, Schedule, State};
 use fermata_testkit::wasmtime::{
     self, AnyRef, Extern, ExternRef, GcHeapOutOfMemory, HeapType, I31, Instance, Memory, Module, Rooted, Store,
-    ThrownException, Val, ValType,
+    ThrownException, Trap, Val, ValType,
 };
 
 /// The digest of the probes comes before it.
@@ -21,7 +21,9 @@ pub struct Observation {
     pub events: Vec<String>,
     pub suspensions: usize,
     /// Whether the heap ran out, which depends on the collector as well as on the module.
-    pub exhausted: bool,
+    pub out_of_heap: bool,
+    /// Whether the native stack ran out, which depends on the engine's frames.
+    pub out_of_stack: bool,
 }
 
 /// Runs `module` through the exports of `original`, with arguments that depend on `seed` alone.
@@ -111,7 +113,8 @@ impl Observer {
     }
 
     fn failure(&mut self, name: &str, error: &wasmtime::Error) {
-        self.seen.exhausted |= error.is::<GcHeapOutOfMemory<()>>();
+        self.seen.out_of_heap |= error.is::<GcHeapOutOfMemory<()>>();
+        self.seen.out_of_stack |= error.downcast_ref() == Some(&Trap::StackOverflow);
         self.seen.events.push(format!("{name}: {}", error.root_cause()));
         if error.is::<ThrownException>() {
             let exception = self.host.store.take_pending_exception();
