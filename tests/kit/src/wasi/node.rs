@@ -14,6 +14,8 @@ pub(super) fn run(wasi: &Wasi, wasm: &[u8], suspend: Suspend) -> Result<Run> {
     fs::write(&module, wasm)?;
 
     let mut command = tools::node();
+    // In kilobytes. Binaryen's build of QuickJS exhausts Node's default.
+    command.arg("--stack-size=4096");
     command.arg(tools::repository("tests/kit/src/wasi/node.mjs")).arg(module).arg(&figures);
     command.arg(format!("--buffer={BUFFER_SIZE}"));
     match suspend {
