@@ -159,6 +159,14 @@ impl Emitter<'_, '_> {
         if !on_stack {
             self.out.code().global_get(self.context.abi.site);
         }
+        // Cranelift compiles even the smallest table to an indirect jump.
+        if let [(sites, mark)] = listed {
+            if sites.end > 1 {
+                self.out.code().i32_const(sites.end as i32).i32_ge_u();
+            }
+            self.out.br_if(default);
+            return self.out.br(*mark);
+        }
         // A few unused entries are shorter than a subtraction.
         let mut unused = listed[0].0.start as usize;
         if unused > 3 {
