@@ -46,28 +46,31 @@ pub fn of(command_line: &[OsString]) -> Result<Cost> {
     outcome.stdout.parse()
 }
 
-/// The median cost of each command.
+/// The typical CPU time of each command, with its greatest memory.
 pub fn of_each(command_lines: &[Vec<OsString>], runs: u32) -> Result<Vec<Cost>> {
-    medians(command_lines, runs, |command_line| of(command_line), |cost| cost.cpu)
+    let mut peaks = vec![0; command_lines.len()];
+    let times = medians(&Vec::from_iter(0..command_lines.len()), runs, |&index| {
+        let cost = of(&command_lines[index])?;
+        peaks[index] = cost.memory.max(peaks[index]);
+        Ok(cost.cpu)
+    })?;
+    Ok(times.into_iter().zip(peaks).map(|(cpu, memory)| Cost { cpu, memory }).collect())
 }
 
-/// Measures the items in turns, so that a slow spell of the machine hits all alike.
+/// Times the items in rounds. The first gets its median, and each other its median ratio to the first of its round.
 ///
-/// The least time would flatter a short run beside a long one, since only it fits into a quiet spell.
-pub fn medians<T, M: Copy>(
-    items: &[T],
-    runs: u32,
-    mut measure: impl FnMut(&T) -> Result<M>,
-    seconds: impl Fn(&M) -> f64,
-) -> Result<Vec<M>> {
-    let mut samples = vec![Vec::new(); items.len()];
-    for _ in 0..runs {
-        for (samples, item) in samples.iter_mut().zip(items) {
-            samples.push(measure(item)?);
-        }
-    }
-    let by_time = |a: &M, b: &M| seconds(a).total_cmp(&seconds(b));
-    Ok(samples.iter_mut().map(|samples| *samples.select_nth_unstable_by(runs as usize / 2, by_time).1).collect())
+/// A shared machine has fast and slow spells. Plain medians may fall in different spells, and the least time would
+/// flatter a short run beside a long one, since only it fits into a fast spell.
+pub fn medians<T>(items: &[T], runs: u32, mut seconds: impl FnMut(&T) -> Result<f64>) -> Result<Vec<f64>> {
+    let rounds: Vec<Vec<f64>> = (0..runs).map(|_| items.iter().map(&mut seconds).collect()).collect::<Result<_>>()?;
+    let first = median(rounds.iter().map(|round| round[0]));
+    Ok((0..items.len()).map(|item| first * median(rounds.iter().map(|round| round[item] / round[0]))).collect())
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 /// A command that only reads and validates a module.

@@ -35,7 +35,7 @@ struct Args {
     /// The optimisation levels to compare
     #[arg(long, value_delimiter = ',', default_value = "none,O2,O3,Oz")]
     levels: Vec<Level>,
-    /// Each time is the median of this many runs
+    /// Each time comes from this many rounds
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// Take Binaryen's outputs and costs, and machine code that is not fermata's, from an earlier run

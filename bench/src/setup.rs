@@ -96,7 +96,7 @@ impl Bench {
         command_line(&self.fermata, arguments, input, &self.scratch_file())
     }
 
-    /// As `transform`, with the cost of the median run.
+    /// As `transform`, with its typical cost.
     pub fn measure_transform(&self, arguments: &[&str], input: &Path) -> Result<(PathBuf, Cost)> {
         let output = self.scratch_file();
         let cost = cost::of_each(&[command_line(&self.fermata, arguments, input, &output)], self.runs)?[0];
@@ -116,10 +116,9 @@ impl Bench {
         Ok((output, cost))
     }
 
-    /// The median time for each of `items`.
-    pub fn median_times<T>(&self, items: &[T], time: impl FnMut(&T) -> Result<Duration>) -> Result<Vec<f64>> {
-        let times = cost::medians(items, self.runs, time, Duration::as_secs_f64)?;
-        Ok(times.iter().map(Duration::as_secs_f64).collect())
+    /// The typical seconds for each of `items`, as [`cost::medians`] finds them.
+    pub fn median_times<T>(&self, items: &[T], mut time: impl FnMut(&T) -> Result<Duration>) -> Result<Vec<f64>> {
+        cost::medians(items, self.runs, |item| Ok(time(item)?.as_secs_f64()))
     }
 }
 
