@@ -13,9 +13,9 @@ use std::ops::Range;
 
 use wasm_encoder::Encode;
 
-use crate::analyse::FunctionSet;
-use crate::module::{Custom, Module, Place};
-use crate::write::CodeLayout;
+use crate::analysis::FunctionSet;
+use crate::ir::write::CodeLayout;
+use crate::ir::{Custom, Module, Place};
 use crate::{DebugError, Options, Warning};
 use coverage::Ranges;
 use offsets::OffsetMap;

@@ -10,8 +10,8 @@
 
 use std::ops::Range;
 
-use crate::module::{Module, Origin};
-use crate::write::{CodeLayout, PlacedBody};
+use crate::ir::write::{CodeLayout, PlacedBody};
+use crate::ir::{Module, Origin};
 
 pub struct OffsetMap {
     /// The contents of the code section.

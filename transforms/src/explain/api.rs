@@ -2,8 +2,8 @@
 
 use super::routes::Routes;
 use super::{costs, names, verdict};
-use crate::analyse::{Analysis, Selection, Source};
-use crate::module::{FuncId, PerFunction};
+use crate::analysis::{Analysis, Selection, Source};
+use crate::ir::{FuncId, PerFunction};
 use crate::{Error, Options, Warning};
 
 /// Finds which functions of a module can suspend under these options, and why, without changing it.
@@ -131,7 +131,7 @@ pub struct FunctionInfo {
 impl FunctionInfo {
     /// Its symbol, demangled if it is one of Rust's or C++'s.
     pub fn name(&self) -> String {
-        crate::module::demangle(&self.symbol)
+        crate::ir::demangle(&self.symbol)
     }
 
     pub(super) fn new(id: FuncId, symbol: String, import: Option<(String, String)>) -> Self {

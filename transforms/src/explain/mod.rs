@@ -9,9 +9,10 @@ mod names;
 mod routes;
 mod verdict;
 
-use crate::analyse::{Analysis, Control, FunctionSet, Reason};
-use crate::module::{Module, PerFunction};
-use crate::{Error, Options, read, scheduler};
+use crate::analysis::{Analysis, Control, FunctionSet, Reason};
+use crate::ir::read;
+use crate::ir::{Module, PerFunction};
+use crate::{Error, Options, pipeline, scheduler};
 use api::{Explanation, FunctionInfo, Suspender};
 use routes::Routes;
 
@@ -19,7 +20,7 @@ fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
     let binary = read::to_binary(input)?;
     let mut warnings = Vec::new();
     let mut module = read::read(&binary, options, &mut warnings)?;
-    let mut selection = crate::select(&module, options, &mut warnings)?;
+    let mut selection = pipeline::select(&module, options, &mut warnings)?;
     let mut functions = names::describe(&module);
     let inputs = functions.len();
     let blocking = selection.blocking.clone();

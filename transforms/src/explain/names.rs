@@ -3,8 +3,8 @@
 use wasm_encoder::{ExportKind, HeapType, ValType};
 
 use super::api::FunctionInfo;
-use crate::analyse::Patterns;
-use crate::module::{FuncId, Module, PerFunction, TypeId};
+use crate::analysis::Patterns;
+use crate::ir::{FuncId, Module, PerFunction, TypeId};
 
 pub fn describe(module: &Module) -> PerFunction<FunctionInfo> {
     let names = module.display_names();

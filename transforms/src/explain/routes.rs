@@ -7,8 +7,8 @@
 
 use std::collections::VecDeque;
 
-use crate::analyse::{Analysis, FunctionSet, GroupId, Selection};
-use crate::module::{Callee, FuncId, PerFunction};
+use crate::analysis::{Analysis, FunctionSet, GroupId, Selection};
+use crate::ir::{Callee, FuncId, PerFunction};
 
 #[derive(Clone, Copy)]
 pub enum Hop {

@@ -2,8 +2,8 @@
 
 use super::api::{Chain, ChainEnd, Explanation, Link, Obstacle, Verdict};
 use super::routes::{Hop, Routes};
-use crate::analyse::Runtime;
-use crate::module::FuncId;
+use crate::analysis::Runtime;
+use crate::ir::FuncId;
 
 pub fn of(explanation: &Explanation, function: FuncId) -> Verdict<'_> {
     let Some(chain) = chain(explanation, routes(explanation, function), function) else {

@@ -5,8 +5,8 @@
 //! Binaryen obeys hints only on whole functions, so both kinds are marked as never to be inlined.
 
 use super::{hints, reach};
-use crate::analyse::{CallGraph, Runtime};
-use crate::module::{Callee, Module};
+use crate::analysis::{CallGraph, Runtime};
+use crate::ir::{Callee, Module};
 
 pub fn mark(module: &mut Module) {
     let graph = CallGraph::new(module);

@@ -15,8 +15,8 @@
 use super::flow::{Flow, PointId};
 use super::reach::reaching;
 use crate::Damage;
-use crate::analyse::{Analysis, Control, Selection};
-use crate::module::{Callee, FuncId, Module, PerFunction};
+use crate::analysis::{Analysis, Control, Selection};
+use crate::ir::{Callee, FuncId, Module, PerFunction};
 
 pub fn check(module: &Module, selection: &Selection) -> Result<(), Damage> {
     let checker = Checker::new(module, selection);

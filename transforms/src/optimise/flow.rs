@@ -2,7 +2,7 @@
 
 use wasmparser::Operator;
 
-use crate::module::{Body, Call, Callee, VALIDATED, branch_targets};
+use crate::ir::{Body, Call, Callee, VALIDATED, branch_targets};
 
 /// An index in [`Flow::points`].
 pub type PointId = usize;

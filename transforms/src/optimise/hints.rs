@@ -2,8 +2,8 @@
 
 use wasmparser::Operator;
 
-use crate::analyse::Patterns;
-use crate::module::{Annotation, Body, FuncId, Function};
+use crate::analysis::Patterns;
+use crate::ir::{Annotation, Body, FuncId, Function};
 
 const BINARYEN_SECTION: &str = "binaryen.inline";
 const STANDARD_SECTION: &str = "metadata.code.inline";

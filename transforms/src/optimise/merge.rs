@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::reach;
-use crate::analyse::{CallGraph, Patterns};
-use crate::module::{Body, Call, Callee, Definition, FuncId, Function, Module, PerFunction, opcode, operator_at};
+use crate::analysis::{CallGraph, Patterns};
+use crate::ir::{Body, Call, Callee, Definition, FuncId, Function, Module, PerFunction, opcode, operator_at};
 use crate::{Options, debug};
 
 /// Each round reaches one caller further. Real chains end sooner, and a limit keeps the time linear.

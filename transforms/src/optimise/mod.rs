@@ -16,8 +16,8 @@ mod reach;
 mod strip;
 mod unused;
 
-use crate::analyse::{Control, Selection};
-use crate::module::Module;
+use crate::analysis::{Control, Selection};
+use crate::ir::Module;
 use crate::{Damage, InlineLimits, KeepNames, Options, Warning, scheduler};
 
 #[derive(Clone, Debug, Default)]

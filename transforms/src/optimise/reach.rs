@@ -1,7 +1,7 @@
 //! Reachability over direct calls.
 
-use crate::analyse::{CallGraph, Selection};
-use crate::module::{Callee, FuncId, Function, Module, PerFunction};
+use crate::analysis::{CallGraph, Selection};
+use crate::ir::{Callee, FuncId, Function, Module, PerFunction};
 
 /// Marks `start`, and everything that `next` leads to from there.
 pub fn flood<I: Iterator<Item = FuncId>>(

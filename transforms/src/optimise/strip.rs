@@ -2,7 +2,7 @@
 
 use super::Settings;
 use crate::KeepNames;
-use crate::module::{Annotation, Definition, Module};
+use crate::ir::{Annotation, Definition, Module};
 
 pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: bool) {
     let keeps_names = match settings.names {

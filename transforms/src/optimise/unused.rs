@@ -3,7 +3,7 @@
 use wasm_encoder::ExportKind;
 
 use super::reach::flood;
-use crate::module::{Definition, FuncId, Module};
+use crate::ir::{Definition, FuncId, Module};
 
 /// The functions that are named outside the code, with repeats.
 pub fn roots(module: &Module) -> impl Iterator<Item = FuncId> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wasm_encoder::{BlockType, ValType};
 
-use crate::module::{Body, ElementItems, ElementMode, FuncId, Module, PerFunction};
+use crate::ir::{Body, ElementItems, ElementMode, FuncId, Module, PerFunction};
 
 /// A function that returns 0 for the index of an entry that cannot block, and 1 for any other.
 pub fn body<'a>(module: &Module, blocks: &PerFunction<bool>) -> Body<'a> {

@@ -17,8 +17,8 @@ use wasm_encoder::{BlockType, ExportKind, ValType};
 
 use super::imports::{SCHEDULER, WASI};
 use super::linker::Linker;
-use crate::analyse::Control;
-use crate::module::{Body, Definition, FuncId, Function, PerFunction};
+use crate::analysis::Control;
+use crate::ir::{Body, Definition, FuncId, Function, PerFunction};
 
 pub fn wrap_blocking_entries(linker: &mut Linker, blocks: &PerFunction<bool>) {
     let mut wrappers = FxHashMap::default();

@@ -5,7 +5,7 @@ use wasm_encoder::{FuncType, ValType};
 use super::can_block;
 use super::linker::Linker;
 use crate::SchedulerError;
-use crate::module::{Definition, FuncId, Hierarchy, Module, PerFunction};
+use crate::ir::{Definition, FuncId, Hierarchy, Module, PerFunction};
 
 pub const SCHEDULER: &str = "fermata";
 pub const WASI: &str = "wasi_snapshot_preview1";

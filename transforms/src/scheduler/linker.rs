@@ -8,11 +8,12 @@ use wasm_encoder::{BlockType, FuncType};
 use wasmparser::Operator;
 
 use super::imports::{Uses, WASI};
-use crate::analyse::Control;
-use crate::module::{
+use crate::analysis::Control;
+use crate::ir::read;
+use crate::ir::{
     Body, BodyBuilder, Definition, FuncId, Function, Global, GlobalSource, Import, Module, TypeId, VALIDATED,
 };
-use crate::{Options, TaskFailure, read};
+use crate::{Options, TaskFailure};
 
 /// The scheduler as a module of its own. It is small enough to read for each link.
 pub fn read_core() -> Module<'static> {

@@ -20,8 +20,8 @@ mod stack;
 use wasm_encoder::ExportKind;
 use wasmparser::Operator;
 
-use crate::analyse::{Analysis, Control, Selection, Source};
-use crate::module::{Constant, Export, Module};
+use crate::analysis::{Analysis, Control, Selection, Source};
+use crate::ir::{Constant, Export, Module};
 use crate::{Error, Globals, Options, SchedulerError};
 use imports::Imports;
 use linker::Linker;

@@ -14,7 +14,7 @@ use gimli::{EndianSlice, LittleEndian, SectionId, UnitType};
 
 use super::coverage::Ranges;
 use super::offsets::OffsetMap;
-use crate::module::Custom;
+use crate::ir::Custom;
 use addresses::{Addresses, InputCode};
 use entries::UnitRewriter;
 use inlined::Callees;

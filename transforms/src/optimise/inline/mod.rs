@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 
 use super::hints::Hint;
 use crate::Options;
-use crate::analyse::{CallGraph, Selection};
-use crate::module::{Body, Definition, FuncId, Module, PerFunction};
+use crate::analysis::{CallGraph, Selection};
+use crate::ir::{Body, Definition, FuncId, Module, PerFunction};
 use crate::progress::{Phase, Tracker};
 use policy::{Calls, Policy};
 use rules::Rules;

@@ -2,8 +2,8 @@
 
 use super::rules::Rules;
 use super::template::Template;
-use crate::analyse::{CallGraph, Control, Runtime, Selection};
-use crate::module::{Callee, FuncId, Module, PerFunction};
+use crate::analysis::{CallGraph, Control, Runtime, Selection};
+use crate::ir::{Callee, FuncId, Module, PerFunction};
 use crate::optimise::hints::{Hint, hinted_calls};
 use crate::optimise::{reach, unused};
 use crate::{InlineLimits, OptLevel, Options};

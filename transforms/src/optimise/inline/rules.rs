@@ -1,8 +1,8 @@
 //! Where inlining is allowed at all: it must not change which calls become sites.
 
 use super::template::Template;
-use crate::analyse::{CallGraph, FunctionSet, Patterns, Runtime, Selection};
-use crate::module::{FuncId, Module, PerFunction};
+use crate::analysis::{CallGraph, FunctionSet, Patterns, Runtime, Selection};
+use crate::ir::{FuncId, Module, PerFunction};
 use crate::optimise::hints::Hint;
 use crate::optimise::reach;
 use crate::{Options, debug, scheduler};

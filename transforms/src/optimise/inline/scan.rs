@@ -5,8 +5,8 @@ use std::ops::Range;
 use wasm_encoder::{Encode, Instruction};
 use wasmparser::Operator;
 
-use crate::module::shortest::may_be_padded;
-use crate::module::{Body, Call, Module, VALIDATED, branch_targets};
+use crate::ir::shortest::may_be_padded;
+use crate::ir::{Body, Call, Module, VALIDATED, branch_targets};
 
 /// An instruction that cannot be copied as it is.
 #[derive(Clone, Copy)]

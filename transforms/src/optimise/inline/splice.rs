@@ -3,8 +3,8 @@
 use wasmparser::Operator;
 
 use super::template::Template;
-use crate::module::opcode::{BLOCK, CALL, DELEGATE, END, IF, LOOP, TRY, TRY_TABLE};
-use crate::module::{Body, BodyBuilder, FuncId, Uses, index_at, operator_at};
+use crate::ir::opcode::{BLOCK, CALL, DELEGATE, END, IF, LOOP, TRY, TRY_TABLE};
+use crate::ir::{Body, BodyBuilder, FuncId, Uses, index_at, operator_at};
 
 /// Well below the engines' 50,000, since instrumentation adds locals too.
 const MAX_LOCALS: usize = 10_000;

@@ -19,7 +19,7 @@ use std::ops::Range;
 use wasm_encoder::{BlockType, ValType};
 
 use super::scan::{Edit, Scan, Shape};
-use crate::module::{Body, BodyBuilder, FuncId, Module, Types, Uses, push_default};
+use crate::ir::{Body, BodyBuilder, FuncId, Module, Types, Uses, push_default};
 
 /// No instruction but `br_table` is longer.
 const LONGEST_INSTRUCTION: u64 = 20;

@@ -13,7 +13,7 @@
 
 use wasmparser::{FuncValidator, Operator, ValidatorResources};
 
-use crate::module::{Body, VALIDATED};
+use crate::ir::{Body, VALIDATED};
 
 const LARGEST_LEAF_FRAME: i32 = 128;
 

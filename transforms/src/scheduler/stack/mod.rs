@@ -8,7 +8,7 @@ use wasmparser::Operator;
 
 use super::imports::Imports;
 use super::linker::Linker;
-use crate::module::{Body, BodyBuilder, BodyValidators, Definition, FuncId, GlobalSource, Module, shortest};
+use crate::ir::{Body, BodyBuilder, BodyValidators, Definition, FuncId, GlobalSource, Module, shortest};
 use crate::{Error, SchedulerError};
 use lowerings::{Check, Findings, Guard};
 

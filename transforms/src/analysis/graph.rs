@@ -1,0 +1,85 @@
+//! The call graph, with its edges reversed.
+//!
+//! Indirect calls that share a source and a type form one *group*, which stands between their
+//! callers and their targets. That keeps the graph linear in the size of the module.
+
+use rustc_hash::FxHashMap;
+
+use super::targets::{Source, Targets};
+use crate::ir::{Callee, FuncId, Module, PerFunction, TypeId};
+
+/// An index in [`CallGraph::groups`].
+pub type GroupId = usize;
+
+pub struct Group {
+    pub source: Source,
+    /// In canonical form.
+    pub ty: TypeId,
+    pub callers: Vec<FuncId>,
+    /// The module's own functions and imports that have the type, or a subtype of it.
+    pub targets: Vec<FuncId>,
+    /// Whether a target may also come from outside.
+    pub open: bool,
+}
+
+pub struct CallGraph {
+    pub callers: PerFunction<Vec<FuncId>>,
+    pub groups: Vec<Group>,
+    /// The groups in which each function is a target.
+    pub target_of: PerFunction<Vec<GroupId>>,
+    pub targets: Targets,
+    /// By callee as it is written, so that one group may be here under equivalent types.
+    group_ids: FxHashMap<Callee, GroupId>,
+}
+
+impl CallGraph {
+    pub fn new(module: &Module) -> Self {
+        let mut graph = Self {
+            callers: module.functions.map(|_| Vec::new()),
+            groups: Vec::new(),
+            target_of: module.functions.map(|_| Vec::new()),
+            targets: Targets::new(module),
+            group_ids: FxHashMap::default(),
+        };
+        let mut by_key = FxHashMap::default();
+        for (caller, body) in module.bodies() {
+            for &(call, _) in &body.uses().calls {
+                let (source, ty) = match call.callee {
+                    Callee::Direct(callee) => {
+                        graph.callers[callee].push(caller);
+                        continue;
+                    }
+                    Callee::Indirect { table, ty } => (Source::Table(table), module.types.canonical(ty)),
+                    Callee::Reference { ty } => (Source::Reference, module.types.canonical(ty)),
+                };
+                let id = *by_key.entry((source, ty)).or_insert_with(|| {
+                    let open = graph.targets.contents(source).open;
+                    graph.groups.push(Group { source, ty, callers: Vec::new(), targets: Vec::new(), open });
+                    graph.groups.len() - 1
+                });
+                graph.group_ids.insert(call.callee, id);
+                graph.groups[id].callers.push(caller);
+            }
+        }
+
+        let mut sources: Vec<_> = graph.groups.iter().map(|group| group.source).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        for source in sources {
+            for &target in &graph.targets.contents(source).functions {
+                for ty in module.types.ancestors(module.functions[target].ty) {
+                    if let Some(&id) = by_key.get(&(source, ty)) {
+                        graph.groups[id].targets.push(target);
+                        graph.target_of[target].push(id);
+                    }
+                }
+            }
+        }
+        graph
+    }
+
+    /// The group of an indirect call that some body of the module makes.
+    pub fn group_of(&self, callee: Callee) -> Option<GroupId> {
+        self.group_ids.get(&callee).copied()
+    }
+}

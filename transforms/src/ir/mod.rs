@@ -1,0 +1,349 @@
+//! A validated module, in the form that every step reads and changes.
+//!
+//! Sections are decoded, but bodies stay as bytes. Steps only append: a function, global or type
+//! keeps its id until `write` puts imports first, leaves out what was removed, and renumbers.
+
+mod body;
+mod constant;
+mod demangle;
+mod ids;
+pub mod limits;
+pub mod opcode;
+pub mod read;
+pub mod shortest;
+mod skip;
+mod types;
+mod uses;
+mod validator;
+pub mod write;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValType};
+
+pub use body::{Annotation, Body, BodyBuilder, Origin, branch_targets, declarations, index_at, operator_at};
+pub use constant::Constant;
+pub use demangle::demangle;
+pub use ids::{FuncId, PerFunction, TypeId};
+pub use skip::common_len;
+pub use types::{Hierarchy, Types, is_defaultable, nullable, push_default};
+pub use uses::{Call, Callee, Uses};
+pub use validator::{BodyValidators, FEATURES};
+
+/// The reason behind each `expect` on a second reading of bytes that were validated or made here.
+pub const VALIDATED: &str = "the module was validated when it was read";
+
+#[derive(Default)]
+pub struct Module<'a> {
+    pub types: Types<'a>,
+    pub functions: PerFunction<Function<'a>>,
+    pub tables: Vec<Table<'a>>,
+    pub memories: Vec<Memory<'a>>,
+    pub tags: Vec<Tag<'a>>,
+    pub globals: Vec<Global<'a>>,
+    pub exports: Vec<Export<'a>>,
+    pub start: Option<FuncId>,
+    pub elements: Vec<Element>,
+    pub has_data_count: bool,
+    pub data: Vec<wasmparser::Data<'a>>,
+    /// Custom sections that hold no index. Names and code metadata live on what they describe.
+    pub customs: Vec<Custom<'a>>,
+    /// Present if the output has a name section.
+    pub names: Option<Names<'a>>,
+    /// A function without parameters or results that reports a full buffer, just before the trap.
+    pub on_buffer_overflow: Option<FuncId>,
+    /// The contents of the input's code section, as offsets in the input file.
+    pub input_code: Range<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Import<'a> {
+    pub module: &'a str,
+    pub name: &'a str,
+    /// Its place in the import section, which hosts that link by position rely on.
+    pub position: u32,
+}
+
+impl Import<'_> {
+    /// The position of an import that a step adds: after all of the input's.
+    pub const LAST: u32 = u32::MAX;
+}
+
+pub struct Function<'a> {
+    pub ty: TypeId,
+    pub definition: Definition<'a>,
+    pub name: Option<Cow<'a, str>>,
+    pub local_names: Vec<(u32, Cow<'a, str>)>,
+    /// Code metadata about the function as a whole.
+    pub annotations: Vec<Annotation<'a>>,
+    /// The texts of its `__attribute__((annotate("TEXT")))`.
+    pub attributes: Vec<&'a str>,
+    /// Where its body lay in the input file, without the size that precedes it.
+    pub input_range: Option<Range<u32>>,
+}
+
+pub enum Definition<'a> {
+    Import(Import<'a>),
+    Body(Body<'a>),
+    /// Every mention is written as the other function. Only `write` understands this.
+    MergedInto(FuncId),
+    /// Nothing mentions it any more.
+    Removed,
+}
+
+pub struct Table<'a> {
+    pub ty: TableType,
+    pub import: Option<Import<'a>>,
+    pub init: Option<Constant>,
+}
+
+pub struct Memory<'a> {
+    pub ty: MemoryType,
+    pub import: Option<Import<'a>>,
+}
+
+pub struct Tag<'a> {
+    pub ty: TypeId,
+    pub import: Option<Import<'a>>,
+}
+
+impl Tag<'_> {
+    pub fn tag_type(&self) -> wasm_encoder::TagType {
+        wasm_encoder::TagType { kind: wasm_encoder::TagKind::Exception, func_type_idx: self.ty.0 }
+    }
+}
+
+pub struct Global<'a> {
+    pub ty: GlobalType,
+    pub source: GlobalSource<'a>,
+    pub name: Option<Cow<'a, str>>,
+}
+
+pub enum GlobalSource<'a> {
+    Import(Import<'a>),
+    Init(Constant),
+}
+
+pub struct Export<'a> {
+    pub name: Cow<'a, str>,
+    pub kind: ExportKind,
+    pub index: u32,
+}
+
+pub struct Element {
+    pub mode: ElementMode,
+    pub items: ElementItems,
+}
+
+pub enum ElementMode {
+    Passive,
+    Declared,
+    /// `table` is `None` in the original encoding, which means table 0.
+    Active {
+        table: Option<u32>,
+        offset: Constant,
+    },
+}
+
+pub enum ElementItems {
+    Functions(Vec<FuncId>),
+    Expressions(RefType, Vec<Constant>),
+}
+
+pub struct Custom<'a> {
+    pub name: Cow<'a, str>,
+    pub data: Cow<'a, [u8]>,
+    pub place: Place,
+}
+
+/// Where a custom section goes: after this standard section, whether or not the module has one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    #[default]
+    Header,
+    Type,
+    Import,
+    Function,
+    Table,
+    Memory,
+    Tag,
+    Global,
+    Export,
+    Start,
+    Element,
+    DataCount,
+    Code,
+    Data,
+    /// After the name section.
+    Names,
+}
+
+/// The ids of the parts of the name section that move onto functions and globals.
+pub mod subsection {
+    pub const FUNCTIONS: u8 = 1;
+    pub const LOCALS: u8 = 2;
+    pub const LABELS: u8 = 3;
+    pub const GLOBALS: u8 = 7;
+}
+
+/// The parts of the name section that no step changes, by subsection id.
+#[derive(Default)]
+pub struct Names<'a> {
+    pub subsections: Vec<(u8, &'a [u8])>,
+}
+
+impl<'a> Function<'a> {
+    /// The attributes behind `FERMATA_BLOCKING` and `FERMATA_NONBLOCKING`.
+    pub const BLOCKING: &'static str = "fermata.blocking";
+    pub const NONBLOCKING: &'static str = "fermata.nonblocking";
+    pub const LIST_ATTRIBUTES: [&'static str; 2] = [Self::BLOCKING, Self::NONBLOCKING];
+
+    pub fn new(ty: TypeId, definition: Definition<'a>) -> Self {
+        Self {
+            ty,
+            definition,
+            name: None,
+            local_names: Vec::new(),
+            annotations: Vec::new(),
+            attributes: Vec::new(),
+            input_range: None,
+        }
+    }
+
+    pub fn import(&self) -> Option<&Import<'a>> {
+        match &self.definition {
+            Definition::Import(import) => Some(import),
+            _ => None,
+        }
+    }
+
+    pub fn body(&self) -> Option<&Body<'a>> {
+        match &self.definition {
+            Definition::Body(body) => Some(body),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Global<'a> {
+    pub fn import(&self) -> Option<&Import<'a>> {
+        match &self.source {
+            GlobalSource::Import(import) => Some(import),
+            GlobalSource::Init(_) => None,
+        }
+    }
+}
+
+impl Element {
+    /// The functions that the segment names.
+    pub fn functions(&self) -> Vec<FuncId> {
+        match &self.items {
+            ElementItems::Functions(functions) => functions.clone(),
+            ElementItems::Expressions(_, items) => items.iter().flat_map(Constant::functions).collect(),
+        }
+    }
+}
+
+impl<'a> Module<'a> {
+    pub fn bodies(&self) -> impl Iterator<Item = (FuncId, &Body<'a>)> {
+        self.functions.entries().filter_map(|(id, function)| Some((id, function.body()?)))
+    }
+
+    pub fn function_imports(&self) -> impl Iterator<Item = (FuncId, &Import<'a>)> {
+        self.functions.entries().filter_map(|(id, function)| Some((id, function.import()?)))
+    }
+
+    pub fn signature(&self, function: FuncId) -> &wasm_encoder::FuncType {
+        self.types.signature(self.functions[function].ty)
+    }
+
+    /// The type that a call expects of its target.
+    pub fn callee_type(&self, callee: Callee) -> TypeId {
+        match callee {
+            Callee::Direct(function) => self.functions[function].ty,
+            Callee::Indirect { ty, .. } | Callee::Reference { ty } => ty,
+        }
+    }
+
+    /// What messages call a function: its name, or else how it is imported or exported.
+    pub fn display_name(&self, id: FuncId) -> String {
+        let is_this = |export: &&Export| export.kind == ExportKind::Func && export.index == id.0;
+        self.name_or(id, self.exports.iter().find(is_this)).into_owned()
+    }
+
+    /// The display name of every function, in linear time.
+    pub fn display_names(&self) -> PerFunction<Cow<'_, str>> {
+        let mut exports = self.functions.map(|_| None);
+        for export in self.exports.iter().rev().filter(|export| export.kind == ExportKind::Func) {
+            exports[FuncId(export.index)] = Some(export);
+        }
+        exports.entries().map(|(id, &export)| self.name_or(id, export)).collect()
+    }
+
+    fn name_or<'m>(&'m self, id: FuncId, export: Option<&'m Export>) -> Cow<'m, str> {
+        let function = &self.functions[id];
+        match (function.import(), function.name.as_deref().or(export.map(|export| &*export.name))) {
+            (Some(import), _) => format!("{}.{}", import.module, import.name).into(),
+            (None, Some(name)) => name.into(),
+            (None, None) => format!("function[{}]", id.0).into(),
+        }
+    }
+
+    /// The initialisers of globals and tables, and the items of element segments that are expressions.
+    pub fn constants_mut(&mut self) -> impl Iterator<Item = &mut Constant> {
+        let globals = self.globals.iter_mut().filter_map(|global| match &mut global.source {
+            GlobalSource::Init(init) => Some(init),
+            GlobalSource::Import(_) => None,
+        });
+        let items = self.elements.iter_mut().flat_map(|element| match &mut element.items {
+            ElementItems::Expressions(_, items) => &mut items[..],
+            ElementItems::Functions(_) => &mut [],
+        });
+        globals.chain(self.tables.iter_mut().filter_map(|table| table.init.as_mut())).chain(items)
+    }
+
+    pub fn export(&self, name: &str) -> Option<&Export<'a>> {
+        self.exports.iter().find(|export| export.name == name)
+    }
+
+    pub fn is_exported(&self, kind: ExportKind, index: u32) -> bool {
+        self.exports.iter().any(|export| export.kind == kind && export.index == index)
+    }
+
+    pub fn custom(&self, name: &str) -> Option<&Custom<'a>> {
+        self.customs.iter().find(|custom| custom.name == name)
+    }
+
+    /// Every function that an element segment or an initialiser names, with repeats.
+    pub fn functions_in_constants(&self) -> impl Iterator<Item = FuncId> {
+        let globals = self.globals.iter().filter_map(|global| match &global.source {
+            GlobalSource::Init(init) => Some(init),
+            GlobalSource::Import(_) => None,
+        });
+        let tables = self.tables.iter().filter_map(|table| table.init.as_ref());
+        let elements = self.elements.iter().flat_map(Element::functions);
+        globals.chain(tables).flat_map(Constant::functions).chain(elements)
+    }
+
+    pub fn add_function(&mut self, name: impl Into<Cow<'a, str>>, ty: TypeId, body: Body<'a>) -> FuncId {
+        let function = Function::new(ty, Definition::Body(body));
+        self.functions.push(Function { name: Some(name.into()), ..function })
+    }
+
+    /// Adds a mutable number that starts at zero.
+    pub fn add_global(&mut self, name: impl Into<Cow<'a, str>>, val_type: ValType) -> u32 {
+        self.globals.push(Global {
+            ty: GlobalType { val_type, mutable: true, shared: false },
+            source: GlobalSource::Init(Constant::default_of(val_type)),
+            name: Some(name.into()),
+        });
+        self.globals.len() as u32 - 1
+    }
+
+    /// Allows `ref.func` of these functions in a body.
+    pub fn declare_references(&mut self, functions: Vec<FuncId>) {
+        let items = ElementItems::Functions(functions);
+        self.elements.push(Element { mode: ElementMode::Declared, items });
+    }
+}

@@ -1,0 +1,111 @@
+//! The code section. A body in which no index moves is copied as bytes.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use wasm_encoder::reencode::Reencode;
+use wasm_encoder::{Encode, SectionId};
+use wasmparser::Operator;
+
+use super::indices::Indices;
+use crate::ir::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
+use crate::ir::shortest::Suspects;
+use crate::ir::{Body, BodyBuilder, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
+use crate::progress::{Phase, Tracker};
+use crate::{Error, Options};
+
+/// Where the code lies in the output file. With each body's origins, this is the offset map.
+pub struct CodeLayout {
+    /// The contents of the code section.
+    pub section: Range<u32>,
+    pub bodies: Vec<PlacedBody>,
+    /// The output's index of each global.
+    pub globals: Vec<u32>,
+}
+
+pub struct PlacedBody {
+    pub function: FuncId,
+    /// Without the size that precedes it.
+    pub range: Range<u32>,
+}
+
+/// Writes the output's indices into the bodies, and shortens padded numbers when optimising.
+pub fn renumber(module: &mut Module, indices: &Indices, options: &Options) {
+    let shorten = options.shortens_all();
+    let moves_globals = indices.moves_globals();
+    if !shorten && !moves_globals && !indices.moves_functions() {
+        return;
+    }
+    let tracker = Tracker::start(options, Phase::Writing, module.functions.len());
+    module.functions.par_iter_mut().for_each(|function| {
+        if let Definition::Body(body) = &mut function.definition
+            && let Some(renumbered) = renumbered(body, indices, shorten, moves_globals)
+        {
+            *body = renumbered;
+        }
+        tracker.advance();
+    });
+}
+
+fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool, moves_globals: bool) -> Option<Body<'a>> {
+    let (bytes, code) = (body.bytes(), body.code_range());
+    let mut builder = None;
+    let mut copied = code.start;
+    let mut suspects = Suspects::new(bytes, if shorten { code.start } else { code.end });
+    for range in body.instruction_ranges() {
+        let instruction = &bytes[range.start as usize..];
+        let is_padded = suspects.any_in(&range);
+        let index = || index_at(&instruction[1..]);
+        let moves = match instruction[0] {
+            CALL | RETURN_CALL | REF_FUNC => indices.moves_function(FuncId(index())),
+            GLOBAL_GET | GLOBAL_SET if moves_globals => indices.global(index()) != index(),
+            _ => false,
+        };
+        if !moves && !is_padded {
+            continue;
+        }
+        let builder = builder.get_or_insert_with(|| BodyBuilder::declaring(&bytes[..code.start as usize], code.len()));
+        builder.copy(body, copied..range.start);
+        let mut code = builder.replace(body, range.start);
+        match instruction[0] {
+            CALL => _ = code.call(indices.function(FuncId(index()))),
+            _ => match operator_at(instruction) {
+                Operator::I32Const { value } => _ = code.i32_const(value),
+                operator => builder.encode(&indices.instruction(operator).expect(VALIDATED)),
+            },
+        }
+        copied = range.end;
+    }
+    let mut builder = builder?;
+    builder.copy(body, copied..code.end);
+    let mut renumbered = builder.finish_declared();
+    renumbered.label_names.clone_from(&body.label_names);
+    Some(renumbered)
+}
+
+pub fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) -> Result<CodeLayout, Error> {
+    let globals = (0..module.globals.len() as u32).map(|id| indices.global(id)).collect();
+    let count = module.bodies().count();
+    let sized = |body: &Body| leb_len(body.bytes().len()) + body.bytes().len();
+    let size = leb_len(count) + module.bodies().map(|(_, body)| sized(body)).sum::<usize>();
+    limits::check_code_size(binary.len() + size)?;
+    let mut bodies = Vec::with_capacity(count);
+    let mut start = binary.len() as u32;
+    if count > 0 {
+        binary.reserve(size + module.data.iter().map(|segment| segment.range.len()).sum::<usize>());
+        binary.push(SectionId::Code.into());
+        size.encode(binary);
+        start = binary.len() as u32;
+        count.encode(binary);
+    }
+    for (function, body) in module.bodies() {
+        body.bytes().encode(binary);
+        let end = binary.len() as u32;
+        bodies.push(PlacedBody { function, range: end - body.bytes().len() as u32..end });
+    }
+    Ok(CodeLayout { section: start..binary.len() as u32, bodies, globals })
+}
+
+fn leb_len(value: usize) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}

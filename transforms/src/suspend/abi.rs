@@ -1,0 +1,173 @@
+//! What a host sees: the five controls, the memory that holds buffers, and the shared globals.
+
+use wasm_encoder::{ExportKind, InstructionSink, MemoryType, ValType};
+use wasmparser::Operator;
+
+use super::buffer::{Buffer, REWINDING, UNWINDING};
+use crate::analysis::{Analysis, Control};
+use crate::ir::{Body, BodyBuilder, Definition, Export, FuncId, GlobalSource, Import, Memory, Module};
+use crate::{Error, Globals, Options};
+
+const STATE: &str = "__asyncify_state";
+const HEADER: &str = "__asyncify_data";
+const SECONDARY_MEMORY: &str = "asyncify_memory";
+const MOST_PAGES: u64 = 1 << 16;
+
+pub struct Abi {
+    pub buffer: Buffer,
+    /// The global that holds a site's number on the way from its function's entry to the site.
+    pub site: u32,
+}
+
+pub fn refuse_instrumented(module: &Module) -> Result<(), Error> {
+    match Control::ALL.iter().find_map(|control| module.export(control.export_name())) {
+        Some(export) => Err(Error::AlreadyInstrumented { export: export.name.to_string() }),
+        None => Ok(()),
+    }
+}
+
+impl Abi {
+    /// Adds the globals, and a memory if one is needed.
+    pub fn declare(module: &mut Module, options: &Options) -> Result<Self, Error> {
+        let memory = buffer_memory(module, options)?;
+        let pointer = if module.memories[memory as usize].ty.memory64 { ValType::I64 } else { ValType::I32 };
+        let state = shared_global(module, STATE, ValType::I32, options.globals)?;
+        let header = shared_global(module, HEADER, pointer, options.globals)?;
+        let site = module.add_global("__fermata_site", ValType::I32);
+        Ok(Self { buffer: Buffer { state, header, memory, pointer, on_overflow: module.on_buffer_overflow }, site })
+    }
+
+    /// Exports the controls, and gives a body to each that the module imports. Returns those.
+    pub fn define_controls(&self, module: &mut Module) -> Result<Vec<(Control, FuncId)>, Error> {
+        let imports: Vec<_> = module
+            .function_imports()
+            .filter(|(_, import)| import.module == Control::MODULE)
+            .map(|(id, import)| (id, import.name))
+            .collect();
+        let mut defined = Vec::new();
+        for (id, name) in imports {
+            let bad = |problem: String| Error::BadControl { name: name.to_owned(), problem };
+            let control = Control::of(module, id).ok_or_else(|| bad("is not one of the five controls".to_owned()))?;
+            let (params, results) = self.signature(control);
+            if module.signature(id).params() != params || module.signature(id).results() != results {
+                return Err(bad(format!("should have the type {params:?} -> {results:?}").to_lowercase()));
+            }
+            module.functions[id].definition = Definition::Body(self.body(control));
+            module.functions[id].name = Some(control.export_name().into());
+            defined.push((control, id));
+        }
+        for control in Control::ALL {
+            let imported = defined.iter().find(|entry| entry.0 == control).map(|entry| entry.1);
+            let FuncId(index) = imported.unwrap_or_else(|| {
+                let (params, results) = self.signature(control);
+                let ty = module.types.intern(params, results);
+                module.add_function(control.export_name(), ty, self.body(control))
+            });
+            export(module, control.export_name(), ExportKind::Func, index)?;
+        }
+        Ok(defined)
+    }
+
+    /// Replaces the calls of `controls` in the runtime's functions with what they do, which shortens a switch.
+    pub fn expand_controls(&self, module: &mut Module, analysis: &Analysis, controls: &[(Control, FuncId)]) {
+        for id in module.functions.ids().filter(|&id| !analysis.is_instrumented(id)) {
+            let control_of = |callee| controls.iter().find(|entry| entry.1 == callee).map(|entry| entry.0);
+            let Definition::Body(body) = &mut module.functions[id].definition else { continue };
+            if controls.is_empty() || body.uses().direct_callees().find_map(control_of).is_none() {
+                continue;
+            }
+            let mut builder = BodyBuilder::default();
+            for (operator, range) in body.instructions() {
+                match operator {
+                    Operator::Call { function_index } if let Some(control) = control_of(FuncId(function_index)) => {
+                        self.perform(control, &mut builder.locate(body, range.start));
+                    }
+                    _ => builder.copy(body, range),
+                }
+            }
+            *body = builder.finish(&body.locals());
+        }
+    }
+
+    fn signature(&self, control: Control) -> (&[ValType], &[ValType]) {
+        match control {
+            Control::StartUnwind | Control::StartRewind => (std::slice::from_ref(&self.buffer.pointer), &[]),
+            Control::StopUnwind | Control::StopRewind => (&[], &[]),
+            Control::GetState => (&[], &[ValType::I32]),
+        }
+    }
+
+    fn body<'a>(&self, control: Control) -> Body<'a> {
+        Body::generate(&[], |code| {
+            (0..self.signature(control).0.len() as u32).for_each(|param| _ = code.local_get(param));
+            self.perform(control, code);
+        })
+    }
+
+    /// None of them reads the header: by the time a stop is called, it may have been freed.
+    fn perform(&self, control: Control, code: &mut InstructionSink) {
+        let Buffer { state, header, .. } = self.buffer;
+        match control {
+            Control::StartUnwind => code.global_set(header).i32_const(UNWINDING).global_set(state),
+            Control::StartRewind => code.global_set(header).i32_const(REWINDING).global_set(state),
+            Control::StopUnwind | Control::StopRewind => code.i32_const(0).global_set(state),
+            Control::GetState => code.global_get(state),
+        };
+    }
+}
+
+fn export(module: &mut Module, name: &'static str, kind: ExportKind, index: u32) -> Result<(), Error> {
+    if module.export(name).is_some() {
+        return Err(Error::ExportTaken { name: name.to_owned() });
+    }
+    module.exports.push(Export { name: name.into(), kind, index });
+    Ok(())
+}
+
+fn shared_global(module: &mut Module, name: &'static str, ty: ValType, globals: Globals) -> Result<u32, Error> {
+    let index = module.add_global(name, ty);
+    match globals {
+        Globals::Private => {}
+        Globals::Imported => {
+            module.globals[index as usize].source =
+                GlobalSource::Import(Import { module: "env", name, position: Import::LAST });
+        }
+        Globals::Exported => export(module, name, ExportKind::Global, index)?,
+    }
+    Ok(index)
+}
+
+fn buffer_memory(module: &mut Module, options: &Options) -> Result<u32, Error> {
+    match (&options.memory, options.secondary_memory_pages) {
+        (Some(_), Some(_)) => Err(Error::SecondaryMemory { problem: "an existing one was chosen as well" }),
+        (None, Some(pages @ 1..=MOST_PAGES)) => add_memory(module, SECONDARY_MEMORY, pages, Some(pages)),
+        (None, Some(_)) => Err(Error::SecondaryMemory { problem: "its size is out of range" }),
+        (Some(name), None) => {
+            let export = module.export(name).filter(|export| export.kind == ExportKind::Memory);
+            export.map(|export| export.index).ok_or_else(|| Error::NoSuchMemory { name: name.clone() })
+        }
+        (None, None) if module.memories.is_empty() => {
+            let name = if module.export("memory").is_none() { "memory" } else { SECONDARY_MEMORY };
+            add_memory(module, name, 1, None)
+        }
+        (None, None) => Ok(default_memory(module)),
+    }
+}
+
+/// A module that drives itself points into its first memory. A host can only use one that it sees.
+fn default_memory(module: &Module) -> u32 {
+    let drives_itself = module.function_imports().any(|(_, import)| import.module == Control::MODULE);
+    let is_visible = |&index: &u32| {
+        module.memories[index as usize].import.is_some() || module.is_exported(ExportKind::Memory, index)
+    };
+    (0..module.memories.len() as u32).find(is_visible).filter(|_| !drives_itself).unwrap_or(0)
+}
+
+fn add_memory(module: &mut Module, name: &'static str, minimum: u64, maximum: Option<u64>) -> Result<u32, Error> {
+    // The controls take the same kind of pointer as the program's own memory.
+    let memory64 = module.memories.first().is_some_and(|memory| memory.ty.memory64);
+    let ty = MemoryType { minimum, maximum, memory64, shared: false, page_size_log2: None };
+    module.memories.push(Memory { ty, import: None });
+    let index = module.memories.len() as u32 - 1;
+    export(module, name, ExportKind::Memory, index).map(|()| index)
+}

@@ -1,0 +1,144 @@
+//! The code that moves numbers to and from the buffer.
+//!
+//! The header is `{position, end}`. A push checks the bounds first and then moves `position` up; a
+//! pop moves it down and leaves the bytes as they are, so that a capture can be rewound again.
+
+use wasm_encoder::{BlockType, InstructionSink, MemArg, ValType};
+
+use crate::ir::FuncId;
+
+/// More would mean more helpers, each of them rarely used.
+pub const MOST_PER_HELPER: usize = 10;
+
+pub const UNWINDING: i32 = 1;
+pub const REWINDING: i32 = 2;
+
+#[derive(Clone, Copy)]
+pub struct Buffer {
+    /// The global that holds the state.
+    pub state: u32,
+    /// The global that points to the header.
+    pub header: u32,
+    pub memory: u32,
+    pub pointer: ValType,
+    pub on_overflow: Option<FuncId>,
+}
+
+/// A local and its type.
+pub type Field = (u32, ValType);
+
+fn bytes_of(ty: ValType) -> u32 {
+    match ty {
+        ValType::I32 | ValType::F32 => 4,
+        ValType::I64 | ValType::F64 => 8,
+        ValType::V128 => 16,
+        ValType::Ref(_) => unreachable!("references go in the side table"),
+    }
+}
+
+impl Buffer {
+    fn is_64(&self) -> bool {
+        self.pointer == ValType::I64
+    }
+
+    /// A whole number of pointers, so that collectors which scan the buffer find them aligned.
+    pub fn size_of(&self, types: impl Iterator<Item = ValType>) -> u32 {
+        types.map(bytes_of).sum::<u32>().next_multiple_of(bytes_of(self.pointer))
+    }
+
+    fn at(&self, offset: u32) -> MemArg {
+        MemArg { offset: offset.into(), align: 2, memory_index: self.memory }
+    }
+
+    /// Each field with its offset. The wide ones come first, which keeps them aligned.
+    fn placed(&self, fields: &[Field]) -> impl Iterator<Item = (Field, MemArg)> {
+        let wide_bytes = fields.iter().map(|field| bytes_of(field.1)).filter(|&bytes| bytes > 4).sum();
+        let mut next = [wide_bytes, 0];
+        fields.iter().map(move |&field| {
+            let bytes = bytes_of(field.1);
+            let offset = &mut next[usize::from(bytes > 4)];
+            *offset += bytes;
+            (field, self.at(*offset - bytes))
+        })
+    }
+
+    /// Leaves the low 32 bits of `position` on the stack.
+    pub fn position_bits(&self, code: &mut InstructionSink) {
+        code.global_get(self.header).i32_load(self.at(0));
+    }
+
+    /// Pushes the fields, with `address` as a scratch local.
+    pub fn push(&self, code: &mut InstructionSink, address: u32, fields: &[Field]) {
+        let size = self.size_of(fields.iter().map(|field| field.1));
+        load(code.global_get(self.header), self.pointer, self.at(0));
+        code.local_tee(address);
+        // The sum must not wrap around: a narrow one is widened, and a wide one takes a second test.
+        if self.is_64() {
+            code.i64_const(size.into()).i64_add().global_get(self.header).i64_load(self.at(8)).i64_gt_u();
+            code.local_get(address).i64_const(-i64::from(size)).i64_ge_u().i32_or();
+        } else {
+            code.i64_extend_i32_u().i64_const(size.into()).i64_add();
+            code.global_get(self.header).i64_load32_u(self.at(4)).i64_gt_u();
+        }
+        code.if_(BlockType::Empty);
+        if let Some(report) = self.on_overflow {
+            code.call(report.0);
+        }
+        code.unreachable().end();
+        self.advance(code.global_get(self.header).local_get(address), size.into());
+        store(code, self.pointer, self.at(0));
+        for ((local, ty), place) in self.placed(fields) {
+            store(code.local_get(address).local_get(local), ty, place);
+        }
+    }
+
+    /// Pops the fields in order, calling `loaded` with each on the stack.
+    pub fn pop(
+        &self,
+        code: &mut InstructionSink,
+        address: u32,
+        fields: &[Field],
+        loaded: impl Fn(&mut InstructionSink, u32),
+    ) {
+        // Only a rewind should get here. A call in the middle of an unwind would wreck the capture.
+        code.i32_const(REWINDING).global_get(self.state).i32_ne().if_(BlockType::Empty).unreachable().end();
+        let size = self.size_of(fields.iter().map(|field| field.1));
+        load(code.global_get(self.header).global_get(self.header), self.pointer, self.at(0));
+        self.advance(code, -i64::from(size));
+        store(code.local_tee(address), self.pointer, self.at(0));
+        for ((local, ty), place) in self.placed(fields) {
+            load(code.local_get(address), ty, place);
+            loaded(code, local);
+        }
+    }
+
+    fn advance(&self, code: &mut InstructionSink, bytes: i64) {
+        if self.is_64() {
+            code.i64_const(bytes).i64_add()
+        } else {
+            code.i32_const(bytes as i32).i32_add()
+        };
+    }
+}
+
+fn load(code: &mut InstructionSink, ty: ValType, place: MemArg) {
+    match ty {
+        ValType::I32 => code.i32_load(place),
+        ValType::I64 => code.i64_load(place),
+        ValType::F32 => code.f32_load(place),
+        ValType::F64 => code.f64_load(place),
+        ValType::V128 => code.v128_load(place),
+        ValType::Ref(_) => unreachable!("references go in the side table"),
+    };
+}
+
+fn store(code: &mut InstructionSink, ty: ValType, place: MemArg) {
+    match ty {
+        ValType::I32 => code.i32_store(place),
+        ValType::I64 => code.i64_store(place),
+        ValType::F32 => code.f32_store(place),
+        ValType::F64 => code.f64_store(place),
+        ValType::V128 => code.v128_store(place),
+        ValType::Ref(_) => unreachable!("references go in the side table"),
+    };
+}
