@@ -29,7 +29,7 @@ step cargo clippy --locked -p fermata-test-dependent --all-targets --features wa
 step cargo test --locked -p fermata-test-dependent --features walrus
 
 if [ -n "${FERMATA_SPEC:-}" ]; then
-  step cargo test --locked --workspace --test spec -- --include-ignored --nocapture
+  step cargo test --locked --workspace --test main spec:: -- --ignored --nocapture
 fi
 step scripts/check-packaging.sh
 

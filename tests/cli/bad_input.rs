@@ -2,7 +2,7 @@
 
 use fermata_testkit::Clang;
 
-use crate::sandbox::{APP, Sandbox, assert_lacks, assert_mentions};
+use crate::cli::sandbox::{APP, Sandbox, assert_lacks, assert_mentions};
 
 #[track_caller]
 fn assert_refused(input: impl AsRef<[u8]>, expected: &[&str]) {

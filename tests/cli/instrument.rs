@@ -2,7 +2,7 @@
 
 use fermata_testkit::Clang;
 
-use crate::sandbox::{APP, Sandbox, assert_lacks, assert_mentions};
+use crate::cli::sandbox::{APP, Sandbox, assert_lacks, assert_mentions};
 
 #[test]
 fn the_summary_is_one_line_with_counts_and_sizes() {

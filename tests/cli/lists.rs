@@ -1,6 +1,6 @@
 //! Lists of functions, in arguments and in files.
 
-use crate::sandbox::{Sandbox, assert_mentions};
+use crate::cli::sandbox::{Sandbox, assert_mentions};
 
 const NAMES: [&str; 7] = [
     "plain",

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 
-use crate::sandbox::{Sandbox, assert_mentions};
+use crate::cli::sandbox::{Sandbox, assert_mentions};
 
 /// A sandbox, and what `fermata instrument app.wat` writes.
 fn sandbox() -> (Sandbox, Vec<u8>) {

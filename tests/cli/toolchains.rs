@@ -2,7 +2,7 @@
 
 use fermata_testkit::{Clang, Suspend, Wasi, compile, tools};
 
-use crate::sandbox::{Sandbox, assert_lacks, assert_mentions};
+use crate::cli::sandbox::{Sandbox, assert_lacks, assert_mentions};
 
 const SUM: &str = "sum 385\n";
 const HELLO: &str = "#include <stdio.h>\nint main(void) { puts(\"hello\"); }";

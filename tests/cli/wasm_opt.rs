@@ -2,7 +2,7 @@
 
 use fermata_testkit::Clang;
 
-use crate::sandbox::{Sandbox, assert_lacks, assert_mentions};
+use crate::cli::sandbox::{Sandbox, assert_lacks, assert_mentions};
 
 #[test]
 fn nothing_is_instrumented_without_asyncify() {

@@ -4,9 +4,9 @@ use fermata_testkit::wasmtime::{Engine, Module, WasmBacktraceDetails};
 use fermata_testkit::{Clang, Suspend, Wasi, config};
 use wasm_fermata::{OptLevel, Options, transform};
 
-use crate::every_way;
-use crate::guests::{self, MAIN, RATIO, line_of};
-use crate::llvm::Described;
+use crate::debug::every_way;
+use crate::debug::guests::{self, MAIN, RATIO, line_of};
+use crate::debug::llvm::Described;
 
 fn check(flags: &[&str]) {
     let engine = Engine::new(config().wasm_backtrace_details(WasmBacktraceDetails::Enable)).unwrap();

@@ -6,8 +6,8 @@ use fermata_testkit::{Clang, tempdir};
 use wasm_encoder::Encode;
 use wasm_fermata::{OptLevel, Options, Output, transform};
 
-use crate::guests;
-use crate::sections::{custom, dwarf, with_custom};
+use crate::debug::guests;
+use crate::debug::sections::{custom, dwarf, with_custom};
 
 #[track_caller]
 fn assert_warns(output: &Output, text: &str) {

@@ -7,8 +7,8 @@ use std::process::Command;
 use fermata_testkit::{Clang, run, tempdir, tools};
 use wasm_fermata::{Globals, OptLevel, Options, transform};
 
-use crate::llvm::{Described, Landmark};
-use crate::{every_way, guests, sections};
+use crate::debug::llvm::{Described, Landmark};
+use crate::debug::{every_way, guests, sections};
 
 /// Transforms a module, and checks what has to hold under any options.
 fn rewritten(input: &[u8], before: &Described, options: &Options, way: &str) -> Described {
@@ -134,7 +134,7 @@ fn rust_with_its_standard_library() {
 fn a_removed_function_has_no_addresses_and_identical_ones_keep_their_own() {
     let input = guests::c(&["-O2", "-g", "-Wl,--no-gc-sections"]);
     let has_code = |described: &Described, name: &str| {
-        let is_it = |entry: &&crate::llvm::Entry| entry.tag == "DW_TAG_subprogram" && entry.name == name;
+        let is_it = |entry: &&crate::debug::llvm::Entry| entry.tag == "DW_TAG_subprogram" && entry.name == name;
         described.entries().iter().filter(is_it).any(|entry| !entry.ranges.is_empty())
     };
     let before = Described::new(&input);

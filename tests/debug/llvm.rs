@@ -10,7 +10,7 @@ use std::process::Command;
 use fermata_testkit::{TempDir, run, run_with_input, tempdir};
 use wasmparser::Operator::*;
 
-use crate::sections::{bodies, code_start};
+use crate::debug::sections::{bodies, code_start};
 
 /// An instruction, and the function and position of each frame there, from the innermost out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,7 @@
 
 use wasm_fermata::transform;
 
-use crate::every_way;
+use crate::debug::every_way;
 
 /// Replacing the imported control moves every function's index.
 const MODULE: &str = r#"(module

@@ -7,8 +7,8 @@ use fermata_testkit::{run, run_with_input, tempdir, tools};
 use wasm_fermata::{Options, transform};
 use wasmparser::Operator;
 
-use crate::every_way;
-use crate::sections::{bodies, custom};
+use crate::debug::every_way;
+use crate::debug::sections::{bodies, custom};
 
 /// Each constant from 7000 on is mapped to the line that it names, and so is what follows it.
 const MODULE: &str = r#"(module

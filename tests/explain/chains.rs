@@ -1,6 +1,6 @@
 //! Why one function can or cannot suspend.
 
-use crate::{MODULE, answer, explain};
+use crate::explain::{MODULE, answer, explain};
 
 #[test]
 fn the_shortest_chain_is_printed_with_its_indirect_step_marked() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{MODULE, answer, json};
+use crate::explain::{MODULE, answer, json};
 
 #[test]
 fn json_has_the_chain_and_where_it_is_cut() {

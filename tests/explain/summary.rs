@@ -3,7 +3,7 @@
 use serde_json::json;
 use wasm_fermata::{Options, transform};
 
-use crate::{MODULE, answer, json};
+use crate::explain::{MODULE, answer, json};
 
 #[test]
 fn imports_and_indirect_calls_are_ranked_by_the_functions_that_reach_them() {

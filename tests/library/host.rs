@@ -9,7 +9,7 @@ use wasm_fermata::host::wasmtime::{Caller, Config, Engine, Extern, Store, Trap};
 use wasm_fermata::host::{Data, Error, Instance, Linker, Step};
 use wasm_fermata::{OptLevel, Options};
 
-use crate::guests::*;
+use crate::library::guests::*;
 
 const GUEST: &str = r#"(module
     (import "env" "wait" (func $wait (param i32) (result i32)))

@@ -3,7 +3,7 @@
 use wasm_fermata::host::{Error, Program};
 use wasm_fermata::{Options, Strategy};
 
-use crate::guests::*;
+use crate::library::guests::*;
 
 /// It has state in a private global of each type, in a grown memory and in a second one.
 const GUEST: &str = r#"(module

@@ -2,7 +2,7 @@
 
 use wasm_fermata::host::{Error, Step};
 
-use crate::guests::*;
+use crate::library::guests::*;
 
 #[test]
 fn overlapping_calls_keep_their_stacks_whatever_the_layout() {

@@ -6,7 +6,7 @@ use fermata_testkit::{run, tempdir, tools};
 use rayon::prelude::*;
 use wasm_fermata::Options;
 
-use crate::inspect::{LEVELS, build, callees_of, eager, hints, o2, printed, transform};
+use crate::optimise::inspect::{LEVELS, build, callees_of, eager, hints, o2, printed, transform};
 
 pub const GENERATOR: &str = "tests/programs/generator.c";
 

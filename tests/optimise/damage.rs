@@ -3,8 +3,8 @@
 use fermata_testkit::tools;
 use wasm_fermata::{Damage, Error, Options};
 
-use crate::boundary::{GENERATOR, through_binaryen};
-use crate::inspect::{build, eager, printed, transform};
+use crate::optimise::boundary::{GENERATOR, through_binaryen};
+use crate::optimise::inspect::{build, eager, printed, transform};
 
 fn damage(module: impl AsRef<[u8]>) -> Option<Damage> {
     match wasm_fermata::transform(module.as_ref(), &Options::new()) {

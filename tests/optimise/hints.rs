@@ -3,7 +3,7 @@
 use fermata_testkit::{Clang, run, tempdir, tools};
 use wasm_fermata::{KeepNames, Options};
 
-use crate::inspect::{callees_of, custom, eager, hints, name_of, o2, printed, survivors, transform};
+use crate::optimise::inspect::{callees_of, custom, eager, hints, name_of, o2, printed, survivors, transform};
 
 const SECTIONS: [&str; 2] = ["metadata.code.inline", "binaryen.inline"];
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use fermata_testkit::{Suspend, Wasi, compile};
 use wasm_fermata::{OptLevel, Options};
 
-use crate::inspect::{LEVELS, callees_of, eager, o2, result, survivors, transform};
+use crate::optimise::inspect::{LEVELS, callees_of, eager, o2, result, survivors, transform};
 
 /// Checks that `run` returns `expected` before and after, and returns whether `$callee` was inlined.
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use wasm_fermata::Options;
 
-use crate::inspect::{callees_of, eager, o2, survivors, transform};
+use crate::optimise::inspect::{callees_of, eager, o2, survivors, transform};
 
 const CHAIN: &str = r#"(module
     (import "env" "sleep" (func $sleep))

@@ -3,7 +3,7 @@
 use fermata_testkit::{Clang, tools};
 use wasm_fermata::{OptLevel, Options};
 
-use crate::inspect::{o2, result, survivors, transform};
+use crate::optimise::inspect::{o2, result, survivors, transform};
 
 #[test]
 fn only_functions_that_nothing_reaches_are_removed() {

@@ -8,7 +8,7 @@ use fermata_testkit::{run_with_input, tools};
 use wast::core::{NanPattern, WastArgCore, WastRetCore};
 use wast::{WastArg, WastRet};
 
-use crate::script::{Action, Command, Engine, Expectation};
+use crate::spec::script::{Action, Command, Engine, Expectation};
 
 #[derive(Default)]
 pub struct Node {

@@ -13,10 +13,10 @@ use wast::parser::{self, ParseBuffer};
 use wast::token::Id;
 use wast::{QuoteWat, QuoteWatTest, Wast, WastDirective, WastExecute, WastInvoke, WastRet};
 
-use crate::node::Node;
-use crate::tally::Tally;
-use crate::wasmtime::Wasmtime;
-use crate::{prepare, unfold};
+use crate::spec::node::Node;
+use crate::spec::tally::Tally;
+use crate::spec::wasmtime::Wasmtime;
+use crate::spec::{prepare, unfold};
 
 /// Something to do that may fail.
 pub enum Action<'a> {

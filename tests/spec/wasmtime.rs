@@ -9,8 +9,8 @@ use fermata_testkit::quick_engine;
 use fermata_testkit::wasmtime::{self, Instance, Module, ThrownException, Trap, Val};
 use wast::token::Id;
 
-use crate::script::{Action, Command, Engine, Expectation};
-use crate::values;
+use crate::spec::script::{Action, Command, Engine, Expectation};
+use crate::spec::values;
 
 /// Enough for a native stack that is about to overflow.
 const BUFFER_PAGES: usize = 256;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fermata_testkit::{Clang, Outcome, run, tempdir, tools};
 use wasm_fermata::Options;
 
-use crate::guest::{Embedding, Guest, expect_failure, source};
+use crate::tasks::guest::{Embedding, Guest, expect_failure, source};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| {
     let mut builds = Guest::every_build("failures.c", &[]);

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use fermata_testkit::{Outcome, TempDir, Wasi, run, run_with_input, tempdir, tools};
 
-use crate::guest::{Guest, expect_failure, expect_output, fermata};
+use crate::tasks::guest::{Guest, expect_failure, expect_output, fermata};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| Guest::every_build("libc.c", &[]));
 

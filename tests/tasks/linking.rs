@@ -3,7 +3,7 @@
 use fermata_testkit::{Clang, Wasi, compile, tools};
 use wasm_fermata::{Error, Globals, Options, Output, transform};
 
-use crate::guest::Guest;
+use crate::tasks::guest::Guest;
 
 fn link_c(source: &str, options: &Options) -> Output {
     let source = format!("#include <stdio.h>\n#include <unistd.h>\n#include \"fermata.h\"\n{source}");

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use fermata_testkit::wasmtime::Caller;
 use wasmtime_wasi::p1::WasiP1Ctx;
 
-use crate::guest::{Embedding, Guest, memory_and_state};
+use crate::tasks::guest::{Embedding, Guest, memory_and_state};
 
 static GUEST: LazyLock<Guest> = LazyLock::new(|| Guest::build("polling.c", &[]));
 

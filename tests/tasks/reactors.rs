@@ -6,7 +6,7 @@ use fermata_testkit::wasmtime::{Caller, Instance, Val};
 use wasm_fermata::Options;
 use wasmtime_wasi::p1::WasiP1Ctx;
 
-use crate::guest::{Embedding, Guest, expect_failure};
+use crate::tasks::guest::{Embedding, Guest, expect_failure};
 
 static REACTOR: LazyLock<Guest> = LazyLock::new(|| Guest::build("reactor.c", &["-mexec-model=reactor"]));
 

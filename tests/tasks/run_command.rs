@@ -4,7 +4,7 @@ use std::fs;
 
 use fermata_testkit::{Clang, Outcome, run, run_with_input, tempdir, tools};
 
-use crate::guest::{expect_failure, fermata};
+use crate::tasks::guest::{expect_failure, fermata};
 
 fn run_module(options: &[&str], module: impl AsRef<[u8]>) -> Outcome {
     let scratch = tempdir().unwrap();

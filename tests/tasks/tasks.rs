@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use fermata_testkit::Wasi;
 
-use crate::guest::{Guest, expect_output};
+use crate::tasks::guest::{Guest, expect_output};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| Guest::every_build("tasks.c", &["-Wl,--max-memory=16777216"]));
 

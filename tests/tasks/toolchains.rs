@@ -8,7 +8,7 @@ use std::{env, fs};
 use fermata_testkit::{Clang, Wasi, compile, run, tempdir, tools};
 use wasm_fermata::{OptLevel, Options};
 
-use crate::guest::{Guest, expect_failure, fermata, source};
+use crate::tasks::guest::{Guest, expect_failure, fermata, source};
 
 #[test]
 fn c_and_cxx_files_share_one_scheduler_without_warnings() {

@@ -2,7 +2,7 @@
 
 use wasm_fermata::Options;
 
-use crate::machine::{HEADER, Machine, compile, in_each_configuration, on_each_machine};
+use crate::transform::machine::{HEADER, Machine, compile, in_each_configuration, on_each_machine};
 
 fn control_types(module: &str) -> Vec<String> {
     let module = compile(module, &Options::new());

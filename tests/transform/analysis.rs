@@ -2,7 +2,7 @@
 
 use wasm_fermata::{Cause, Options};
 
-use crate::machine::{instrumented, module, transform};
+use crate::transform::machine::{instrumented, module, transform};
 
 /// `$blocks` can suspend. `$idle` has its type and `$wide` another, and neither can.
 const TARGETS: &str = "

@@ -4,7 +4,7 @@
 use fermata_testkit::wasmtime::Val;
 use wasm_fermata::Globals;
 
-use crate::machine::{
+use crate::transform::machine::{
     FRAMES, HEADER, MEMORY, Machine, PAUSE, assert_unreachable, compile, in_each_configuration, module, on_each_machine,
 };
 

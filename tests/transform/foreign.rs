@@ -4,7 +4,7 @@ use fermata_testkit::wasmtime::{Func, Ref, StoreLimitsBuilder};
 use fermata_testkit::{run, tempdir, tools};
 use wasm_fermata::{Globals, Options};
 
-use crate::machine::{
+use crate::transform::machine::{
     HEADER, MEMORY, Machine, PAUSE, compile, in_each_configuration, module, on_each_machine, transform,
 };
 

@@ -3,7 +3,7 @@
 use fermata_testkit::Clang;
 use wasm_fermata::Options;
 
-use crate::machine::{HEADER, Machine, in_each_configuration, module, on_each_machine, transform};
+use crate::transform::machine::{HEADER, Machine, in_each_configuration, module, on_each_machine, transform};
 
 #[test]
 fn dead_locals_are_not_saved() {

@@ -3,7 +3,7 @@
 use fermata_testkit::pause::Trace;
 use wasm_fermata::{Options, Strategy};
 
-use crate::machine::{module, transform};
+use crate::transform::machine::{module, transform};
 
 fn assert_same(fields: &str, interval: usize, strategies: &[Strategy]) {
     let input = wat::parse_str(module(fields)).unwrap();

@@ -3,7 +3,7 @@
 use fermata_testkit::wasmtime::Val;
 use wasm_fermata::{Error, Globals, Options};
 
-use crate::machine::{
+use crate::transform::machine::{
     FRAMES, HEADER, Machine, PAUSE, assert_unreachable, compile, in_each_configuration, instrumented, module, transform,
 };
 

@@ -4,8 +4,8 @@ use rayon::ThreadPoolBuilder;
 use wasm_fermata::Options;
 use wasmparser::{Parser, Payload, Validator, WasmFeatures};
 
-use crate::machine::{in_each_configuration, module, transform};
-use crate::programs::sorter;
+use crate::transform::machine::{in_each_configuration, module, transform};
+use crate::transform::programs::sorter;
 
 fn payloads(wasm: &[u8]) -> impl Iterator<Item = Payload<'_>> {
     Parser::new(0).parse_all(wasm).map(Result::unwrap)

@@ -6,7 +6,7 @@ use fermata_testkit::wasmtime::Module;
 use fermata_testkit::{Clang, Suspend, Wasi, quick_engine, tools};
 use wasm_fermata::Options;
 
-use crate::machine::{in_each_configuration, transform};
+use crate::transform::machine::{in_each_configuration, transform};
 
 fn build(name: &str, level: &str) -> Vec<u8> {
     Clang::c().args([level, "-Wl,--strip-debug"]).arg(tools::repository("tests/programs").join(name)).build()

@@ -4,8 +4,8 @@ use fermata_testkit::pause::{CASE_BUFFER, Host, Schedule};
 use fermata_testkit::quick_engine;
 use fermata_testkit::wasmtime::{ExternRef, Rooted, Trap, Val};
 
-use crate::machine::{HEADER, Machine, compile, in_each_configuration, module, on_each_machine};
-use crate::runtime::RUNTIME;
+use crate::transform::machine::{HEADER, Machine, compile, in_each_configuration, module, on_each_machine};
+use crate::transform::runtime::RUNTIME;
 
 /// `run(x)` keeps `x` in a GC object across a pause.
 const BOXED: &str = r#"

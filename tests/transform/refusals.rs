@@ -5,7 +5,7 @@ use wasm_encoder::{CodeSection, Function, RawSection};
 use wasm_fermata::{Error, Options};
 use wasmparser::{Parser, Payload};
 
-use crate::machine::{module, transform};
+use crate::transform::machine::{module, transform};
 
 #[track_caller]
 fn refusal(input: impl AsRef<[u8]>) -> Error {

@@ -2,7 +2,7 @@
 
 use wasm_fermata::Options;
 
-use crate::machine::{Machine, in_each_configuration, instrumented, module, on_each_machine};
+use crate::transform::machine::{Machine, in_each_configuration, instrumented, module, on_each_machine};
 
 /// `$sleep(x)` suspends, and gives `x + 1`. Address 0 counts its calls, and address 4 sums their arguments.
 pub const RUNTIME: &str = r#"

@@ -6,7 +6,7 @@ use fermata_testkit::Configuration;
 use wasm_fermata::{OptLevel, Options};
 use wasmparser::{Validator, WasmFeatures};
 
-use crate::machine::{module, transform};
+use crate::transform::machine::{module, transform};
 
 const CALL: &str = "(local.set 0 (call $pause (local.get 0)))";
 

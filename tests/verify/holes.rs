@@ -3,7 +3,7 @@
 use fermata_testkit::tools;
 use wasm_fermata::{KeepNames, Options, transform};
 
-use crate::{assert_contains, command, failure, verify};
+use crate::verify::{assert_contains, command, failure, verify};
 
 fn chain() -> String {
     command(

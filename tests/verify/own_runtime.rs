@@ -2,7 +2,7 @@
 
 use fermata_testkit::{Clang, tools};
 
-use crate::{assert_contains, failure, verify};
+use crate::verify::{assert_contains, failure, verify};
 
 /// `$drive` runs `$work`, and resumes it once. The buffer ends at `end`.
 fn runtime(end: u32, after: &str) -> String {

@@ -2,7 +2,7 @@
 
 use fermata_testkit::{Clang, tempdir};
 
-use crate::{assert_contains, command, failure, verify, verify_in};
+use crate::verify::{assert_contains, command, failure, verify, verify_in};
 
 #[test]
 fn a_match_reports_suspensions_and_the_peak_buffer_use() {

@@ -12,7 +12,7 @@ use fermata_testkit::pause::{Schedule, Trace};
 use fermata_testkit::wasmtime::{self, Module};
 use rayon::prelude::*;
 
-use crate::campaign::{self, Verdict};
+use crate::differential::campaign::{self, Verdict};
 use module::Dialect;
 
 /// How many cases share a Node process.

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use wasm_fermata::Error;
 use wasm_smith::{Config, InstructionKind, InstructionKinds, MemoryOffsetChoices};
 
-use crate::campaign::{self, Verdict};
+use crate::differential::campaign::{self, Verdict};
 use observe::observe;
 use probes::Probes;
 

@@ -1,0 +1,13 @@
+//! Every test is in this one binary, so that wasmtime is linked once. See docs/testing.md.
+
+mod cli;
+mod corpus;
+mod debug;
+mod differential;
+mod explain;
+mod library;
+mod optimise;
+mod spec;
+mod tasks;
+mod transform;
+mod verify;
