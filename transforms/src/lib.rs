@@ -16,6 +16,7 @@ mod explain;
 mod ir;
 mod optimise;
 mod options;
+mod parallel;
 mod pipeline;
 mod progress;
 mod report;

@@ -2,15 +2,14 @@
 
 use std::cmp::Reverse;
 
-use rayon::prelude::*;
-
 use super::api::{Explanation, ImportCost, IndirectCost};
 use super::routes::{Calls, Hop, Walk};
+use crate::parallel::*;
 
 pub fn of_imports(explanation: &Explanation) -> Vec<ImportCost<'_>> {
     let blocking = explanation
         .functions()
-        .par_iter()
+        .into_par_iter()
         .filter(|function| matches!(explanation.actual.0[function.id()], Some(Hop::Blocks)));
     let costs = blocking.map(|import| {
         let functions = instrumented_behind(explanation, |walk| walk.reach(import.id(), Hop::Blocks));
@@ -22,7 +21,7 @@ pub fn of_imports(explanation: &Explanation) -> Vec<ImportCost<'_>> {
 }
 
 pub fn of_indirect_calls(explanation: &Explanation) -> Vec<IndirectCost<'_>> {
-    let costs = explanation.analysis.reach.groups.par_iter().enumerate().filter_map(|(group, target)| {
+    let costs = (&explanation.analysis.reach.groups).into_par_iter().enumerate().filter_map(|(group, target)| {
         let target = (*target)?.map(|target| &explanation.functions[target]);
         let functions = instrumented_behind(explanation, |walk| walk.reach_group(group, Hop::Outside(group)));
         (functions > 0).then(|| IndirectCost { call_type: &explanation.call_types[group], functions, target })
