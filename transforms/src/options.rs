@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::analysis::Lists;
+use crate::debug::DebugSettings;
+use crate::optimise::StripSettings;
 use crate::progress::{Observer, Progress};
-use crate::{Strategy, debug, optimise, scheduler};
+use crate::suspend::AbiSettings;
+use crate::{InlineLimits, KeepNames, Strategy};
 
 /// How hard to optimise, and for what.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,33 +58,20 @@ pub enum Globals {
 #[must_use]
 pub struct Options {
     pub(crate) skip_instrumentation: bool,
-    pub(crate) blocking: Vec<String>,
-    pub(crate) ignore_imports: bool,
-    pub(crate) ignore_indirect: bool,
-    pub(crate) add: Vec<String>,
-    pub(crate) add_without_callers: bool,
-    pub(crate) remove: Vec<String>,
-    pub(crate) only: Vec<String>,
-    pub(crate) asserts: bool,
-    pub(crate) globals: Globals,
-    pub(crate) memory: Option<String>,
-    pub(crate) secondary_memory_pages: Option<u64>,
-    pub(crate) without_multi_value: bool,
     pub(crate) level: OptLevel,
     pub(crate) shortens_numbers: bool,
+    pub(crate) allows_damaged: bool,
+    pub(crate) without_stack_checks: bool,
     pub(crate) strategy: Option<Strategy>,
-    pub(crate) observer: Option<Observer>,
-    pub(crate) optimise: optimise::Settings,
-    pub(crate) scheduler: scheduler::Settings,
-    pub(crate) debug: debug::Settings,
+    pub(crate) inline_limits: InlineLimits,
+    pub(crate) lists: Lists,
+    pub(crate) abi: AbiSettings,
+    pub(crate) strip: StripSettings,
+    pub(crate) debug: DebugSettings,
+    pub(crate) observer: Observer,
 }
 
 impl Options {
-    /// Whether `write` shortens the padded numbers of every body.
-    pub(crate) fn shortens_all(&self) -> bool {
-        self.level.optimises() || self.shortens_numbers
-    }
-
     /// The defaults: every import blocks, nothing is optimised, and names and debug info stay.
     pub fn new() -> Self {
         Self::default()
@@ -94,73 +85,73 @@ impl Options {
 
     /// Only imports whose `module.name` matches one of the patterns block.
     pub fn blocking(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.blocking.extend(patterns.into_iter().map(Into::into));
+        self.lists.blocking.extend(patterns.into_iter().map(Into::into));
         self
     }
 
     /// No import blocks, apart from `asyncify.*` and those given to [`blocking`](Self::blocking).
     pub fn ignore_imports(mut self, ignore: bool) -> Self {
-        self.ignore_imports = ignore;
+        self.lists.ignore_imports = ignore;
         self
     }
 
     /// Assumes that no indirect call suspends, except in added and only-listed functions.
     pub fn ignore_indirect(mut self, ignore: bool) -> Self {
-        self.ignore_indirect = ignore;
+        self.lists.ignore_indirect = ignore;
         self
     }
 
     /// Instruments these functions too, and treats each of their indirect calls as a site.
     pub fn add_functions(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.add.extend(patterns.into_iter().map(Into::into));
+        self.lists.add.extend(patterns.into_iter().map(Into::into));
         self
     }
 
     /// Whether the callers of added functions are instrumented as well. By default they are.
     pub fn propagate_added(mut self, propagate: bool) -> Self {
-        self.add_without_callers = !propagate;
+        self.lists.add_without_callers = !propagate;
         self
     }
 
     /// Never instruments these functions, nor their callers on their account.
     pub fn remove_functions(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.remove.extend(patterns.into_iter().map(Into::into));
+        self.lists.remove.extend(patterns.into_iter().map(Into::into));
         self
     }
 
     /// Instruments exactly these functions. It cannot be combined with the other two lists.
     pub fn only_functions(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.only.extend(patterns.into_iter().map(Into::into));
+        self.lists.only.extend(patterns.into_iter().map(Into::into));
         self
     }
 
     /// Traps when a call that is not a site returns with the state changed.
     pub fn asserts(mut self, asserts: bool) -> Self {
-        self.asserts = asserts;
+        self.abi.asserts = asserts;
         self
     }
 
     /// Shares the state with dynamically linked modules.
     pub fn globals(mut self, globals: Globals) -> Self {
-        self.globals = globals;
+        self.abi.globals = globals;
         self
     }
 
     /// Names the exported memory that holds buffers. The default is the first memory.
     pub fn memory(mut self, export: impl Into<String>) -> Self {
-        self.memory = Some(export.into());
+        self.abi.memory = Some(export.into());
         self
     }
 
     /// Adds a memory of this many pages for buffers, exported as `asyncify_memory`.
     pub fn secondary_memory(mut self, pages: u64) -> Self {
-        self.secondary_memory_pages = Some(pages);
+        self.abi.secondary_memory_pages = Some(pages);
         self
     }
 
     /// Whether added functions may return several values, which makes the output smaller. By default they may.
     pub fn multi_value(mut self, allowed: bool) -> Self {
-        self.without_multi_value = !allowed;
+        self.abi.without_multi_value = !allowed;
         self
     }
 
@@ -178,7 +169,87 @@ impl Options {
 
     /// Calls `observer` as work proceeds, possibly from several threads at once.
     pub fn on_progress(mut self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.observer = Some(Observer(Arc::new(observer)));
+        self.observer = Observer(Some(Arc::new(observer)));
+        self
+    }
+
+    /// Shortens the numbers that a linker padded, even at [`O0`](OptLevel::O0).
+    ///
+    /// Do so before printing the output as text, or the offsets of its hints will be wrong once that is assembled.
+    pub fn shorten_numbers(mut self, shorten: bool) -> Self {
+        self.shortens_numbers = shorten;
+        self
+    }
+
+    /// Never inlines these functions.
+    pub fn no_inline(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.lists.no_inline.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Replaces the optimisation level's limits on inlining.
+    pub fn inline_limits(mut self, limits: InlineLimits) -> Self {
+        self.inline_limits = limits;
+        self
+    }
+
+    /// Accepts a module that would be refused with a [`Damage`](crate::Damage).
+    pub fn allow_damaged_runtime(mut self, allow: bool) -> Self {
+        self.allows_damaged = allow;
+        self
+    }
+
+    /// Says when to keep the name section.
+    pub fn names(mut self, keep: KeepNames) -> Self {
+        self.strip.names = keep;
+        self
+    }
+
+    /// Drops the `producers` section.
+    pub fn strip_producers(mut self, strip: bool) -> Self {
+        self.strip.producers = strip;
+        self
+    }
+
+    /// Drops the `target_features` section.
+    pub fn strip_target_features(mut self, strip: bool) -> Self {
+        self.strip.target_features = strip;
+        self
+    }
+
+    /// Drops Binaryen's own annotations, such as `binaryen.inline`, once they have been obeyed.
+    pub fn strip_toolchain_annotations(mut self, strip: bool) -> Self {
+        self.strip.toolchain_annotations = strip;
+        self
+    }
+
+    /// Whether a module that uses the scheduler stops before a task overruns its C stack. By default it does.
+    pub fn stack_checks(mut self, check: bool) -> Self {
+        self.without_stack_checks = !check;
+        self
+    }
+
+    /// Leaves out DWARF, and the sections that point to a source map or to DWARF in another file. Names stay.
+    pub fn strip_debug(mut self, strip: bool) -> Self {
+        self.debug.strip = strip;
+        self
+    }
+
+    /// As [`strip_debug`](Self::strip_debug), but the link to a source map stays.
+    pub fn strip_dwarf(mut self, strip: bool) -> Self {
+        self.debug.strip_dwarf = strip;
+        self
+    }
+
+    /// Gives the input's source map, as JSON. The output's is then in [`Output::source_map`](crate::Output::source_map).
+    pub fn source_map(mut self, json: impl Into<Vec<u8>>) -> Self {
+        self.debug.source_map = Some(json.into());
+        self
+    }
+
+    /// Says, in the output's `sourceMappingURL` section, where its source map will be found.
+    pub fn source_map_url(mut self, url: impl Into<String>) -> Self {
+        self.debug.source_map_url = Some(url.into());
         self
     }
 }

@@ -1,8 +1,10 @@
-//! The order of the passes.
+//! The order of the passes. This is the only file that reads the options: each pass takes settings of its own.
 
-use crate::analysis::{Analysis, Selection};
+use crate::analysis::{Analysis, Control, Selection};
 use crate::ir::{Module, read, write};
-use crate::{Error, Options, Output, Report, Warning, optimise, scheduler, suspend, to_binary};
+use crate::optimise::OptimiseSettings;
+use crate::{Error, Explanation, Globals, Options, Output, Report, SchedulerError, Strategy, Warning};
+use crate::{debug, optimise, scheduler, suspend, to_binary};
 
 /// Makes a module, given as a binary or as text, able to suspend and resume.
 ///
@@ -22,31 +24,100 @@ use crate::{Error, Options, Output, Report, Warning, optimise, scheduler, suspen
 pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let binary = to_binary(input)?;
     let mut report = Report::default();
-    let mut module = read::read(&binary, options, &mut report.warnings)?;
+    let mut module = read::read(&binary, &options.debug, &options.observer, &mut report.warnings)?;
     let input_functions = module.functions.len() as u32;
     report.functions = module.bodies().count();
 
-    if options.skip_instrumentation {
-        optimise::before_instrumenting(&mut module, None, options);
-    } else {
-        let mut selection = select(&module, options, &mut report.warnings)?;
-        optimise::refuse_damaged(&module, &selection, options)?;
-        optimise::before_instrumenting(&mut module, Some(&selection), options);
-        report.scheduler_linked = scheduler::link(&mut module, &mut selection, options)?;
-        let analysis = Analysis::new(&module, &selection);
-        report.instrumented = suspend::instrument(&mut module, analysis, options)?;
+    let selection = (!options.skip_instrumentation).then(|| select(&module, options, &mut report.warnings));
+    let selection = selection.transpose()?;
+    if let Some(selection) = selection.as_ref().filter(|_| !options.allows_damaged && imports_controls(&module)) {
+        optimise::refuse_damaged(&module, selection)?;
     }
-    optimise::finish(&mut module, options, &mut report.warnings);
+    let optimising = options.level.optimises().then(|| optimise_settings(&module, options));
+    if let Some(settings) = &optimising {
+        optimise::before_instrumenting(&mut module, selection.as_ref(), settings);
+    }
+    if let Some(mut selection) = selection {
+        report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
+        let analysis = Analysis::new(&module, &selection);
+        let strategy = options.strategy.unwrap_or(Strategy::for_level(options.level));
+        report.instrumented = suspend::instrument(&mut module, analysis, &options.abi, strategy, &options.observer)?;
+    }
+    tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
 
-    let written = write::write(module, options, &mut report.warnings)?;
+    let shortens = options.level.optimises() || options.shortens_numbers;
+    let written = write::write(module, shortens, &options.debug, &options.observer, &mut report.warnings)?;
     let input_indices = written.function_order.iter().map(|id| (id.0 < input_functions).then_some(id.0)).collect();
     Ok(Output { wasm: written.wasm, source_map: written.source_map, input_indices, report })
 }
 
-/// Resolves the options against a module that is about to be instrumented.
-pub fn select(module: &Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Selection, Error> {
+pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
+    let binary = to_binary(input)?;
+    let mut warnings = Vec::new();
+    let module = read::read(&binary, &options.debug, &options.observer, &mut warnings)?;
+    let selection = select(&module, options, &mut warnings)?;
+    crate::explain::explain(module, selection, warnings)
+}
+
+/// Resolves the lists against a module that is about to be instrumented.
+fn select(module: &Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Selection, Error> {
     suspend::refuse_instrumented(module)?;
-    let mut selection = Selection::resolve(module, options, warnings)?;
-    scheduler::select_blocking(module, &mut selection, options)?;
+    let mut selection = Selection::resolve(module, &options.lists, warnings)?;
+    if scheduler::is_used(module) {
+        refuse_with_scheduler(module, options)?;
+        let is_listed = options.lists.blocking.iter().any(|pattern| !pattern.trim().is_empty());
+        scheduler::select_blocking(module, &mut selection, is_listed)?;
+    }
     Ok(selection)
+}
+
+fn refuse_with_scheduler(module: &Module, options: &Options) -> Result<(), SchedulerError> {
+    let in_first_memory = "tasks keep their buffers in the first memory";
+    let chosen_memory = options.abi.memory.as_ref().and_then(|name| module.export(name));
+    let (option, reason) = if options.lists.ignore_indirect {
+        ("--ignore-indirect", "a task may wait behind any function pointer")
+    } else if options.abi.globals == Globals::Imported {
+        ("--import-globals", "the scheduler must own every unwind")
+    } else if options.abi.secondary_memory_pages.is_some() {
+        ("--secondary-memory", in_first_memory)
+    } else if chosen_memory.is_some_and(|export| export.index != 0) {
+        ("--memory", in_first_memory)
+    } else {
+        return Ok(());
+    };
+    Err(SchedulerError::IncompatibleOption { option, reason })
+}
+
+fn optimise_settings<'o>(module: &Module, options: &'o Options) -> OptimiseSettings<'o> {
+    OptimiseSettings {
+        level: options.level,
+        inline_limits: options.inline_limits,
+        lists: &options.lists,
+        instruments: !options.skip_instrumentation,
+        described: debug::described_functions(module, &options.debug),
+        uses_scheduler: scheduler::is_used(module),
+        observer: &options.observer,
+    }
+}
+
+/// The last changes before writing.
+fn tidy(module: &mut Module, optimising: Option<&OptimiseSettings>, options: &Options, warnings: &mut Vec<Warning>) {
+    let has_controls = imports_controls(module);
+    if has_controls {
+        optimise::mark_boundary(module);
+    }
+    if let Some(settings) = optimising {
+        optimise::merge(module, settings);
+    }
+    let needs_scheduler = scheduler::is_used(module);
+    if needs_scheduler {
+        warnings.push(Warning::note(
+            "this module imports from `fermata`, so it needs one more step to run: `fermata instrument IN -o OUT`",
+        ));
+    }
+    optimise::strip(module, &options.strip, needs_scheduler || has_controls);
+}
+
+fn imports_controls(module: &Module) -> bool {
+    module.function_imports().any(|(_, import)| import.module == Control::MODULE)
 }

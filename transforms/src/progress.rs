@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::Options;
-
 /// A step of the pipeline that takes time in proportion to the module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -21,7 +19,7 @@ pub enum Phase {
     DebugInfo,
 }
 
-/// What [`Options::on_progress`] receives.
+/// What [`Options::on_progress`](crate::Options::on_progress) receives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
@@ -33,8 +31,8 @@ pub struct Progress {
     pub total: usize,
 }
 
-#[derive(Clone)]
-pub struct Observer(pub Arc<dyn Fn(Progress) + Send + Sync>);
+#[derive(Clone, Default)]
+pub struct Observer(pub Option<Arc<dyn Fn(Progress) + Send + Sync>>);
 
 impl std::fmt::Debug for Observer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -44,23 +42,23 @@ impl std::fmt::Debug for Observer {
 
 /// Counts the finished items of one phase, from any thread.
 pub struct Tracker<'o> {
-    observer: Option<&'o Observer>,
+    observer: &'o Observer,
     phase: Phase,
     done: AtomicUsize,
     total: usize,
 }
 
 impl<'o> Tracker<'o> {
-    pub fn start(options: &'o Options, phase: Phase, total: usize) -> Self {
-        let tracker = Self { observer: options.observer.as_ref(), phase, done: 0.into(), total };
-        if let Some(Observer(observe)) = tracker.observer {
+    pub fn start(observer: &'o Observer, phase: Phase, total: usize) -> Self {
+        let tracker = Self { observer, phase, done: 0.into(), total };
+        if let Observer(Some(observe)) = tracker.observer {
             observe(Progress { phase, done: 0, total });
         }
         tracker
     }
 
     pub fn advance(&self) {
-        let Some(Observer(observe)) = self.observer else { return };
+        let Observer(Some(observe)) = self.observer else { return };
         let done = self.done.fetch_add(1, Ordering::Relaxed) + 1;
         if done == self.total || done.is_multiple_of((self.total / 100).max(1)) {
             observe(Progress { phase: self.phase, done, total: self.total });

@@ -18,7 +18,7 @@ use crate::ir::{Callee, FuncId, Module, PerFunction};
 pub use controls::{Control, Runtime};
 pub use graph::{CallGraph, GroupId};
 pub use patterns::Patterns;
-pub use selection::{FunctionSet, Selection};
+pub use selection::{FunctionSet, Lists, Selection};
 pub use targets::Source;
 
 /// Why a function can suspend.

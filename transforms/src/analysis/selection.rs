@@ -5,9 +5,22 @@ use rustc_hash::FxHashSet;
 use super::Control;
 use super::patterns::Patterns;
 use crate::ir::{FuncId, Function, Module, demangle};
-use crate::{Error, Options, Warning};
+use crate::{Error, Warning};
 
 pub type FunctionSet = FxHashSet<FuncId>;
+
+/// What the user said about functions and imports, as patterns.
+#[derive(Clone, Debug, Default)]
+pub struct Lists {
+    pub blocking: Vec<String>,
+    pub ignore_imports: bool,
+    pub ignore_indirect: bool,
+    pub add: Vec<String>,
+    pub add_without_callers: bool,
+    pub remove: Vec<String>,
+    pub only: Vec<String>,
+    pub no_inline: Vec<String>,
+}
 
 /// What the user said about suspension. It stays true while functions are added to the module.
 #[derive(Clone, Debug, Default)]
@@ -23,20 +36,20 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn resolve(module: &Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
-        let has_only = !Patterns::new(&options.only).is_empty();
-        if has_only && !(Patterns::new(&options.add).is_empty() && Patterns::new(&options.remove).is_empty()) {
+    pub fn resolve(module: &Module, lists: &Lists, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
+        let has_only = !Patterns::new(&lists.only).is_empty();
+        if has_only && !(Patterns::new(&lists.add).is_empty() && Patterns::new(&lists.remove).is_empty()) {
             return Err(Error::OnlyWithOtherList);
         }
         let mut selection = Self {
-            blocking: blocking_imports(module, options, warnings),
-            added: listed(module, "add-list", &options.add, warnings)?,
+            blocking: blocking_imports(module, lists, warnings),
+            added: listed(module, "add-list", &lists.add, warnings)?,
             propagated: FunctionSet::default(),
-            removed: listed(module, "remove-list", &options.remove, warnings)?,
-            only: has_only.then_some(listed(module, "only-list", &options.only, warnings)?),
-            ignore_indirect: options.ignore_indirect,
+            removed: listed(module, "remove-list", &lists.remove, warnings)?,
+            only: has_only.then_some(listed(module, "only-list", &lists.only, warnings)?),
+            ignore_indirect: lists.ignore_indirect,
         };
-        if !options.add_without_callers {
+        if !lists.add_without_callers {
             selection.propagated.clone_from(&selection.added);
         }
         if !has_only {
@@ -67,9 +80,9 @@ impl Selection {
     }
 }
 
-fn blocking_imports(module: &Module, options: &Options, warnings: &mut Vec<Warning>) -> FunctionSet {
-    let mut patterns = Patterns::new(&options.blocking);
-    let all_block = patterns.is_empty() && !options.ignore_imports;
+fn blocking_imports(module: &Module, lists: &Lists, warnings: &mut Vec<Warning>) -> FunctionSet {
+    let mut patterns = Patterns::new(&lists.blocking);
+    let all_block = patterns.is_empty() && !lists.ignore_imports;
     let mut blocking = FunctionSet::default();
     for (id, import) in module.function_imports() {
         let is_named = patterns.matches(&format!("{}.{}", import.module, import.name));

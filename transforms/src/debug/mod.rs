@@ -16,7 +16,7 @@ use wasm_encoder::Encode;
 use crate::analysis::FunctionSet;
 use crate::ir::write::CodeLayout;
 use crate::ir::{Custom, Module, Place};
-use crate::{DebugError, Options, Warning};
+use crate::{DebugError, Warning};
 use coverage::Ranges;
 use offsets::OffsetMap;
 
@@ -24,34 +24,34 @@ const SOURCE_MAP_URL: &str = "sourceMappingURL";
 const EXTERNAL_DWARF: &str = "external_debug_info";
 
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
-    strip: bool,
-    strip_dwarf: bool,
-    source_map: Option<Vec<u8>>,
-    source_map_url: Option<String>,
+pub struct DebugSettings {
+    pub strip: bool,
+    pub strip_dwarf: bool,
+    pub source_map: Option<Vec<u8>>,
+    pub source_map_url: Option<String>,
 }
 
 fn describes_code(section: &str) -> bool {
     dwarf::is_section(section) || section == SOURCE_MAP_URL || section == EXTERNAL_DWARF
 }
 
-impl Settings {
+impl DebugSettings {
     fn strips(&self, section: &str) -> bool {
         describes_code(section) && (self.strip || (self.strip_dwarf && section != SOURCE_MAP_URL))
     }
 }
 
 /// Whether bodies have to remember where their instructions came from.
-pub fn needs_origins(module: &Module, options: &Options) -> bool {
-    let is_kept = |custom: &Custom| describes_code(&custom.name) && !options.debug.strips(&custom.name);
-    module.customs.iter().any(is_kept) || options.debug.source_map.is_some()
+pub fn needs_origins(module: &Module, settings: &DebugSettings) -> bool {
+    let is_kept = |custom: &Custom| describes_code(&custom.name) && !settings.strips(&custom.name);
+    module.customs.iter().any(is_kept) || settings.source_map.is_some()
 }
 
 /// The functions whose source lines the output will show. Merging two of them would give one the other's lines.
-pub fn described_functions(module: &Module, options: &Options) -> FunctionSet {
-    let ranges = match &options.debug {
-        Settings { source_map: Some(_), .. } => Ranges::from_elem(module.input_code.clone(), 1),
-        Settings { strip: true, .. } | Settings { strip_dwarf: true, .. } => Ranges::new(),
+pub fn described_functions(module: &Module, settings: &DebugSettings) -> FunctionSet {
+    let ranges = match settings {
+        DebugSettings { source_map: Some(_), .. } => Ranges::from_elem(module.input_code.clone(), 1),
+        DebugSettings { strip: true, .. } | DebugSettings { strip_dwarf: true, .. } => Ranges::new(),
         // DWARF that cannot be read is dropped once code has moved.
         _ => dwarf::described_code(&module.customs, &module.input_code).unwrap_or_default(),
     };
@@ -73,16 +73,15 @@ pub fn defer_sections(module: &mut Module) {
 pub fn rewrite(
     module: &mut Module,
     layout: &CodeLayout,
-    options: &Options,
+    settings: &DebugSettings,
     warnings: &mut Vec<Warning>,
 ) -> Result<Option<Vec<u8>>, DebugError> {
-    let settings = &options.debug;
     module.customs.retain(|custom| !settings.strips(&custom.name));
     if settings.source_map_url.is_some() {
         remove(module, SOURCE_MAP_URL);
     }
     let mut source_map = None;
-    if needs_origins(module, options) {
+    if needs_origins(module, settings) {
         let map = OffsetMap::new(module, layout);
         update_dwarf(module, &map, layout, warnings);
         source_map = settings.source_map.as_ref().map(|json| source_map::rewrite(json, &map, warnings)).transpose()?;

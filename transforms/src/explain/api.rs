@@ -25,7 +25,7 @@ use crate::{Error, Options, Warning};
 /// # Ok::<(), wasm_fermata_transforms::Error>(())
 /// ```
 pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
-    super::explain(input, options)
+    crate::pipeline::explain(input, options)
 }
 
 /// The result of [`explain`]. Its methods take only functions that it gave out itself.

@@ -9,25 +9,20 @@ mod names;
 mod routes;
 mod verdict;
 
-use crate::analysis::{Analysis, Control, FunctionSet, Reason};
-use crate::ir::read;
+use crate::analysis::{Analysis, Control, FunctionSet, Reason, Selection};
 use crate::ir::{Module, PerFunction};
-use crate::{Error, Options, pipeline, scheduler};
+use crate::{Error, Warning, scheduler};
 use api::{Explanation, FunctionInfo, Suspender};
 use routes::Routes;
 
-fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
-    let binary = read::to_binary(input)?;
-    let mut warnings = Vec::new();
-    let mut module = read::read(&binary, options, &mut warnings)?;
-    let mut selection = pipeline::select(&module, options, &mut warnings)?;
+pub fn explain(mut module: Module, mut selection: Selection, warnings: Vec<Warning>) -> Result<Explanation, Error> {
     let mut functions = names::describe(&module);
     let inputs = functions.len();
     let blocking = selection.blocking.clone();
     let has_own_runtime = has_own_runtime(&module);
     let stack_pointer = scheduler::find_stack_pointer(&module);
 
-    let suspender = match scheduler::link(&mut module, &mut selection, options)? {
+    let suspender = match scheduler::link(&mut module, &mut selection, false)? {
         true => Suspender::Scheduler,
         false if has_own_runtime => Suspender::OwnRuntime,
         false => Suspender::Host,

@@ -1,7 +1,5 @@
 //! The public face of this step.
 
-use crate::Options;
-
 /// When the output has a name section.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum KeepNames {
@@ -30,58 +28,6 @@ pub struct InlineLimits {
     pub caller_bytes: Option<u32>,
     /// Whether `flexible` and `one_caller` apply to functions with loops too.
     pub loops: bool,
-}
-
-impl Options {
-    /// Shortens the numbers that a linker padded, even at [`O0`](crate::OptLevel::O0).
-    ///
-    /// Do so before printing the output as text, or the offsets of its hints will be wrong once that is assembled.
-    pub fn shorten_numbers(mut self, shorten: bool) -> Self {
-        self.shortens_numbers = shorten;
-        self
-    }
-
-    /// Never inlines these functions.
-    pub fn no_inline(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.optimise.no_inline.extend(patterns.into_iter().map(Into::into));
-        self
-    }
-
-    /// Replaces the optimisation level's limits on inlining.
-    pub fn inline_limits(mut self, limits: InlineLimits) -> Self {
-        self.optimise.limits = limits;
-        self
-    }
-
-    /// Accepts a module that would be refused with a [`Damage`].
-    pub fn allow_damaged_runtime(mut self, allow: bool) -> Self {
-        self.optimise.allow_damaged = allow;
-        self
-    }
-
-    /// Says when to keep the name section.
-    pub fn names(mut self, keep: KeepNames) -> Self {
-        self.optimise.names = keep;
-        self
-    }
-
-    /// Drops the `producers` section.
-    pub fn strip_producers(mut self, strip: bool) -> Self {
-        self.optimise.strip_producers = strip;
-        self
-    }
-
-    /// Drops the `target_features` section.
-    pub fn strip_target_features(mut self, strip: bool) -> Self {
-        self.optimise.strip_target_features = strip;
-        self
-    }
-
-    /// Drops Binaryen's own annotations, such as `binaryen.inline`, once they have been obeyed.
-    pub fn strip_toolchain_annotations(mut self, strip: bool) -> Self {
-        self.optimise.strip_toolchain_annotations = strip;
-        self
-    }
 }
 
 /// How another tool has damaged a runtime, by inlining code that can suspend into it.

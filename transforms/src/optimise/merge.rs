@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::reach;
 use crate::analysis::{CallGraph, Patterns};
 use crate::ir::{Body, Call, Callee, Definition, FuncId, Function, Module, PerFunction, opcode, operator_at};
-use crate::{Options, debug};
+use crate::optimise::OptimiseSettings;
 
 /// Each round reaches one caller further. Real chains end sooner, and a limit keeps the time linear.
 const MAX_ROUNDS: usize = 16;
@@ -19,8 +19,8 @@ const MAX_ROUNDS: usize = 16;
 /// A function, and the targets of its direct calls in order.
 type Member = (FuncId, Vec<FuncId>);
 
-pub fn merge(module: &mut Module, options: &Options) {
-    let mut families = families(module, candidates(module, options));
+pub fn merge(module: &mut Module, settings: &OptimiseSettings) {
+    let mut families = families(module, candidates(module, settings));
     let mut survivors: PerFunction<_> = module.functions.ids().collect();
     for _ in 0..MAX_ROUNDS {
         let merged: Vec<_> = families.iter_mut().flat_map(|family| take_duplicates(family, &survivors)).collect();
@@ -35,11 +35,11 @@ pub fn merge(module: &mut Module, options: &Options) {
 }
 
 /// The functions that nothing tells apart but their code.
-fn candidates(module: &Module, options: &Options) -> Vec<FuncId> {
-    let inert = options.skip_instrumentation.then(|| reach::inert(module, &CallGraph::new(module)));
+fn candidates(module: &Module, settings: &OptimiseSettings) -> Vec<FuncId> {
+    let inert = (!settings.instruments).then(|| reach::inert(module, &CallGraph::new(module)));
     // A trap in a merged function would show the other one's file and line.
-    let described = debug::described_functions(module, options);
-    let lists = [&options.add, &options.remove, &options.only, &options.optimise.no_inline];
+    let described = &settings.described;
+    let lists = [&settings.lists.add, &settings.lists.remove, &settings.lists.only, &settings.lists.no_inline];
     let mut lists = lists.map(|list| Patterns::new(list));
     let mut is_singled_out = |function: &Function| {
         let name = function.name.as_deref().unwrap_or("");

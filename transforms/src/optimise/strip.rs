@@ -1,10 +1,17 @@
 //! Drops names and the custom sections that only tools read.
 
-use super::Settings;
 use crate::KeepNames;
 use crate::ir::{Annotation, Definition, Module};
 
-pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: bool) {
+#[derive(Clone, Debug, Default)]
+pub struct StripSettings {
+    pub names: KeepNames,
+    pub producers: bool,
+    pub target_features: bool,
+    pub toolchain_annotations: bool,
+}
+
+pub fn strip(module: &mut Module, settings: &StripSettings, awaits_instrumenting: bool) {
     let keeps_names = match settings.names {
         KeepNames::Always => true,
         KeepNames::UntilInstrumented => awaits_instrumenting,
@@ -14,11 +21,11 @@ pub fn strip(module: &mut Module, settings: &Settings, awaits_instrumenting: boo
         module.names = None;
     }
     module.customs.retain(|custom| match &*custom.name {
-        "producers" => !settings.strip_producers,
-        "target_features" => !settings.strip_target_features,
+        "producers" => !settings.producers,
+        "target_features" => !settings.target_features,
         _ => true,
     });
-    if settings.strip_toolchain_annotations {
+    if settings.toolchain_annotations {
         let stays = |annotation: &Annotation| !annotation.section.starts_with("binaryen.");
         for function in module.functions.iter_mut() {
             function.annotations.retain(stays);

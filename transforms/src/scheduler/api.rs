@@ -1,17 +1,7 @@
 //! The public face of this step.
 
-use crate::Options;
-
 /// The text of `fermata.h`, which gives C and C++ programs tasks, channels and inlining hints.
 pub const C_HEADER: &str = wasm_fermata_runtime::HEADER;
-
-impl Options {
-    /// Whether a module that uses the scheduler stops before a task overruns its C stack. By default it does.
-    pub fn stack_checks(mut self, check: bool) -> Self {
-        self.scheduler.without_stack_checks = !check;
-        self
-    }
-}
 
 /// Why the scheduler stopped a program. It prints a message, and exits through WASI with the failure's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

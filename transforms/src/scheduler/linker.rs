@@ -8,16 +8,17 @@ use wasm_encoder::{BlockType, FuncType};
 use wasmparser::Operator;
 
 use super::imports::{Uses, WASI};
+use crate::TaskFailure;
 use crate::analysis::Control;
 use crate::ir::read;
 use crate::ir::{
     Body, BodyBuilder, Definition, FuncId, Function, Global, GlobalSource, Import, Module, TypeId, VALIDATED,
 };
-use crate::{Options, TaskFailure};
 
 /// The scheduler as a module of its own. It is small enough to read for each link.
 pub fn read_core() -> Module<'static> {
-    read::read(wasm_fermata_runtime::CORE, &Options::new(), &mut Vec::new()).expect("the core is a valid module")
+    read::read(wasm_fermata_runtime::CORE, &Default::default(), &Default::default(), &mut Vec::new())
+        .expect("the core is a valid module")
 }
 
 pub struct Linker<'m, 'a> {

@@ -22,33 +22,23 @@ use wasmparser::Operator;
 
 use crate::analysis::{Analysis, Control, Selection, Source};
 use crate::ir::{Constant, Export, Module};
-use crate::{Error, Globals, Options, SchedulerError};
+use crate::{Error, SchedulerError};
 use imports::Imports;
 use linker::Linker;
 
 pub use stack::find_stack_pointer;
 
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    without_stack_checks: bool,
-}
-
 pub fn is_used(module: &Module) -> bool {
     module.function_imports().any(|(_, import)| import.module == imports::SCHEDULER)
 }
 
-/// Makes exactly the waits block, if the module uses the scheduler.
-pub fn select_blocking(module: &Module, selection: &mut Selection, options: &Options) -> Result<(), SchedulerError> {
-    if !is_used(module) {
-        return Ok(());
-    }
+/// Makes exactly the waits block. `is_listed` says that the user chose the blocking imports.
+pub fn select_blocking(module: &Module, selection: &mut Selection, is_listed: bool) -> Result<(), SchedulerError> {
     if module.function_imports().any(|(_, import)| import.module == Control::MODULE) {
         return Err(SchedulerError::OwnRuntime);
     }
-    refuse_options(module, options)?;
     let imports = Imports::of(module);
     imports.require_init()?;
-    let is_listed = options.blocking.iter().any(|pattern| !pattern.trim().is_empty());
     if is_listed && let Some(&import) = selection.blocking.iter().filter(|&&id| !imports.replaces(id)).min() {
         return Err(SchedulerError::HostSuspends { import: module.display_name(import) });
     }
@@ -56,25 +46,8 @@ pub fn select_blocking(module: &Module, selection: &mut Selection, options: &Opt
     Ok(())
 }
 
-fn refuse_options(module: &Module, options: &Options) -> Result<(), SchedulerError> {
-    let in_first_memory = "tasks keep their buffers in the first memory";
-    let chosen_memory = options.memory.as_ref().and_then(|name| module.export(name));
-    let (option, reason) = if options.ignore_indirect {
-        ("--ignore-indirect", "a task may wait behind any function pointer")
-    } else if options.globals == Globals::Imported {
-        ("--import-globals", "the scheduler must own every unwind")
-    } else if options.secondary_memory_pages.is_some() {
-        ("--secondary-memory", in_first_memory)
-    } else if chosen_memory.is_some_and(|export| export.index != 0) {
-        ("--memory", in_first_memory)
-    } else {
-        return Ok(());
-    };
-    Err(SchedulerError::IncompatibleOption { option, reason })
-}
-
 /// Returns whether the module needed it.
-pub fn link(module: &mut Module, selection: &mut Selection, options: &Options) -> Result<bool, Error> {
+pub fn link(module: &mut Module, selection: &mut Selection, checks_stack: bool) -> Result<bool, Error> {
     if !is_used(module) {
         return Ok(false);
     }
@@ -87,7 +60,7 @@ pub fn link(module: &mut Module, selection: &mut Selection, options: &Options) -
 
     let core = linker::read_core();
     let mut linker = Linker::new(module, &core, uses, stack.as_ref().map(|stack| stack.pointer));
-    if let Some(stack) = stack.filter(|_| !options.scheduler.without_stack_checks) {
+    if let Some(stack) = stack.filter(|_| checks_stack) {
         stack.add_checks(&mut linker);
     }
     imports.replace(&mut linker, &blocks)?;

@@ -6,12 +6,23 @@ use wasmparser::Operator;
 use super::buffer::{Buffer, REWINDING, UNWINDING};
 use crate::analysis::{Analysis, Control};
 use crate::ir::{Body, BodyBuilder, Definition, Export, FuncId, GlobalSource, Import, Memory, Module};
-use crate::{Error, Globals, Options};
+use crate::{Error, Globals};
 
 const STATE: &str = "__asyncify_state";
 const HEADER: &str = "__asyncify_data";
 const SECONDARY_MEMORY: &str = "asyncify_memory";
 const MOST_PAGES: u64 = 1 << 16;
+
+/// What the host expects of the output.
+#[derive(Clone, Debug, Default)]
+pub struct AbiSettings {
+    pub asserts: bool,
+    pub globals: Globals,
+    /// The export of the memory that holds buffers.
+    pub memory: Option<String>,
+    pub secondary_memory_pages: Option<u64>,
+    pub without_multi_value: bool,
+}
 
 pub struct Abi {
     pub buffer: Buffer,
@@ -28,11 +39,11 @@ pub fn refuse_instrumented(module: &Module) -> Result<(), Error> {
 
 impl Abi {
     /// Adds the globals, and a memory if one is needed.
-    pub fn declare(module: &mut Module, options: &Options) -> Result<Self, Error> {
-        let memory = buffer_memory(module, options)?;
+    pub fn declare(module: &mut Module, settings: &AbiSettings) -> Result<Self, Error> {
+        let memory = buffer_memory(module, settings)?;
         let pointer = if module.memories[memory as usize].ty.memory64 { ValType::I64 } else { ValType::I32 };
-        let state = shared_global(module, STATE, ValType::I32, options.globals)?;
-        let header = shared_global(module, HEADER, pointer, options.globals)?;
+        let state = shared_global(module, STATE, ValType::I32, settings.globals)?;
+        let header = shared_global(module, HEADER, pointer, settings.globals)?;
         let site = module.add_global("__fermata_site", ValType::I32);
         Ok(Self { buffer: Buffer { state, header, memory, pointer, on_overflow: module.on_buffer_overflow }, site })
     }
@@ -137,8 +148,8 @@ fn shared_global(module: &mut Module, name: &'static str, ty: ValType, globals: 
     Ok(index)
 }
 
-fn buffer_memory(module: &mut Module, options: &Options) -> Result<u32, Error> {
-    match (&options.memory, options.secondary_memory_pages) {
+fn buffer_memory(module: &mut Module, settings: &AbiSettings) -> Result<u32, Error> {
+    match (&settings.memory, settings.secondary_memory_pages) {
         (Some(_), Some(_)) => Err(Error::SecondaryMemory { problem: "an existing one was chosen as well" }),
         (None, Some(pages @ 1..=MOST_PAGES)) => add_memory(module, SECONDARY_MEMORY, pages, Some(pages)),
         (None, Some(_)) => Err(Error::SecondaryMemory { problem: "its size is out of range" }),

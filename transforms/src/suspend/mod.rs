@@ -42,13 +42,13 @@ use rayon::prelude::*;
 
 use crate::analysis::Analysis;
 use crate::ir::{Body, BodyValidators, Definition, FuncId, Module, limits};
-use crate::progress::{Phase, Tracker};
-use crate::{Error, Globals, InstrumentedFunction, Options};
+use crate::progress::{Observer, Phase, Tracker};
+use crate::{Error, Globals, InstrumentedFunction};
 use abi::Abi;
 use function::{Context, Instrumented, Scratch};
 use helpers::Helpers;
 
-pub use abi::refuse_instrumented;
+pub use abi::{AbiSettings, refuse_instrumented};
 pub use strategy::Strategy;
 
 const BATCH_BYTES: usize = 2 << 20;
@@ -56,18 +56,20 @@ const BATCH_BYTES: usize = 2 << 20;
 pub fn instrument(
     module: &mut Module,
     mut analysis: Analysis,
-    options: &Options,
+    settings: &AbiSettings,
+    strategy: Strategy,
+    observer: &Observer,
 ) -> Result<Vec<InstrumentedFunction>, Error> {
     let mut report = list_selected(module, &analysis);
-    let abi = Abi::declare(module, options)?;
+    let abi = Abi::declare(module, settings)?;
     let mut helpers = Helpers::new(abi.buffer);
-    if options.asserts {
+    if settings.asserts {
         asserts::add(module, &analysis, abi.buffer.state);
     }
     let tagged = tail_calls::prepare(module, &mut analysis, &abi, &mut helpers);
     let entry_takers = changing_slots::guard(module, &mut analysis, abi.buffer.state);
     let controls = abi.define_controls(module)?;
-    let policy = options.strategy.unwrap_or(Strategy::for_level(options.level)).policy();
+    let policy = strategy.policy();
     if policy.inline {
         abi.expand_controls(module, &analysis, &controls);
     }
@@ -75,7 +77,7 @@ pub fn instrument(
     limits::check_parameters(module)?;
     let validators = BodyValidators::new(module)?;
     let batches = batches(module, &analysis);
-    let tracker = Tracker::start(options, Phase::Instrumenting, batches.iter().map(Vec::len).sum());
+    let tracker = Tracker::start(observer, Phase::Instrumenting, batches.iter().map(Vec::len).sum());
     for batch in batches {
         let context = Context {
             module,
@@ -85,9 +87,9 @@ pub fn instrument(
             tagged: &tagged,
             entry_takers: &entry_takers,
             policy,
-            multi_value: !options.without_multi_value,
-            shortens: !options.shortens_all(),
-            shares_buffer: options.globals != Globals::Private,
+            multi_value: !settings.without_multi_value,
+            shortens: true,
+            shares_buffer: settings.globals != Globals::Private,
         };
         let instrumented = instrument_bodies(module, &context, batch, &tracker);
         for (id, function) in &instrumented {

@@ -41,7 +41,7 @@ impl FromStr for Strategy {
 }
 
 impl Strategy {
-    pub(super) fn for_level(level: OptLevel) -> Self {
+    pub(crate) fn for_level(level: OptLevel) -> Self {
         match level {
             OptLevel::Oz => Self::Shared,
             OptLevel::O0 | OptLevel::O1 | OptLevel::O2 | OptLevel::Os => Self::Scoped,

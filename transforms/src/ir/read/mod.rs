@@ -11,19 +11,25 @@ use wasmparser::{
     Validator, ValidatorResources,
 };
 
+use crate::debug::DebugSettings;
 use crate::ir::{
     Body, Custom, Definition, Element, ElementItems, ElementMode, Export, FEATURES, FuncId, Function, Global,
     GlobalSource, Import, Memory, Module, Place, Table, Tag, TypeId, Types, Uses, VALIDATED, operator_at,
 };
-use crate::progress::{Phase, Tracker};
-use crate::{Error, Options, Warning, debug};
+use crate::progress::{Observer, Phase, Tracker};
+use crate::{Error, Warning, debug};
 
 pub use metadata::ATTRIBUTE_PREFIX;
 pub use text::to_binary;
 
 type PendingBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
 
-pub fn read<'a>(input: &'a [u8], options: &Options, warnings: &mut Vec<Warning>) -> Result<Module<'a>, Error> {
+pub fn read<'a>(
+    input: &'a [u8],
+    debug: &DebugSettings,
+    observer: &Observer,
+    warnings: &mut Vec<Warning>,
+) -> Result<Module<'a>, Error> {
     if u32::try_from(input.len()).is_err() {
         return Err(Error::InputTooLarge);
     }
@@ -45,8 +51,8 @@ pub fn read<'a>(input: &'a [u8], options: &Options, warnings: &mut Vec<Warning>)
         }
         place = section(&mut module, payload, place, input, &validator)?;
     }
-    let track_origins = debug::needs_origins(&module, options);
-    let invalid = read_bodies(&mut module, bodies, track_origins, options).err();
+    let track_origins = debug::needs_origins(&module, debug);
+    let invalid = read_bodies(&mut module, bodies, track_origins, observer).err();
     names::attach(&mut module, warnings);
     if let Some((function, error)) = invalid {
         let message = format!("in `{}`: {}", module.display_name(function), error.message());
@@ -196,9 +202,9 @@ fn read_bodies<'a>(
     module: &mut Module<'a>,
     bodies: Vec<PendingBody<'a>>,
     track_origins: bool,
-    options: &Options,
+    observer: &Observer,
 ) -> Result<(), (FuncId, wasmparser::BinaryReaderError)> {
-    let tracker = Tracker::start(options, Phase::Reading, bodies.len());
+    let tracker = Tracker::start(observer, Phase::Reading, bodies.len());
     let checked: Vec<_> = bodies
         .into_par_iter()
         .map_init(FuncValidatorAllocations::default, |allocations, (function, body)| {

@@ -8,11 +8,11 @@ use wasm_encoder::{Encode, SectionId};
 use wasmparser::Operator;
 
 use super::indices::Indices;
+use crate::Error;
 use crate::ir::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
 use crate::ir::shortest::Suspects;
 use crate::ir::{Body, BodyBuilder, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
-use crate::progress::{Phase, Tracker};
-use crate::{Error, Options};
+use crate::progress::{Observer, Phase, Tracker};
 
 /// Where the code lies in the output file. With each body's origins, this is the offset map.
 pub struct CodeLayout {
@@ -30,13 +30,12 @@ pub struct PlacedBody {
 }
 
 /// Writes the output's indices into the bodies, and shortens padded numbers when optimising.
-pub fn renumber(module: &mut Module, indices: &Indices, options: &Options) {
-    let shorten = options.shortens_all();
+pub fn renumber(module: &mut Module, indices: &Indices, shorten: bool, observer: &Observer) {
     let moves_globals = indices.moves_globals();
     if !shorten && !moves_globals && !indices.moves_functions() {
         return;
     }
-    let tracker = Tracker::start(options, Phase::Writing, module.functions.len());
+    let tracker = Tracker::start(observer, Phase::Writing, module.functions.len());
     module.functions.par_iter_mut().for_each(|function| {
         if let Definition::Body(body) = &mut function.definition
             && let Some(renumbered) = renumbered(body, indices, shorten, moves_globals)

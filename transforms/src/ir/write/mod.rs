@@ -14,8 +14,10 @@ use wasm_encoder::{
     TableSection, TagSection,
 };
 
+use crate::debug::DebugSettings;
 use crate::ir::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, VALIDATED, limits};
-use crate::{Error, Options, Warning, debug};
+use crate::progress::Observer;
+use crate::{Error, Warning, debug};
 
 pub use code::{CodeLayout, PlacedBody};
 use indices::Indices;
@@ -26,10 +28,16 @@ pub struct Written {
     pub function_order: Vec<FuncId>,
 }
 
-pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Written, Error> {
+pub fn write(
+    mut module: Module,
+    shorten: bool,
+    debug: &DebugSettings,
+    observer: &Observer,
+    warnings: &mut Vec<Warning>,
+) -> Result<Written, Error> {
     debug::defer_sections(&mut module);
     let indices = Indices::of(&module);
-    code::renumber(&mut module, &indices, options);
+    code::renumber(&mut module, &indices, shorten, observer);
     limits::check(&module)?;
 
     let mut binary = wasm_encoder::Module::new().finish();
@@ -41,7 +49,7 @@ pub fn write(mut module: Module, options: &Options, warnings: &mut Vec<Warning>)
     metadata::append_attributes(&module, &indices, &mut binary);
     metadata::append_code_metadata(&module, &indices, &mut binary);
     let layout = code::append(&module, &indices, &mut binary)?;
-    let source_map = debug::rewrite(&mut module, &layout, options, warnings)?;
+    let source_map = debug::rewrite(&mut module, &layout, debug, warnings)?;
 
     customs(&module, Place::Code, &mut binary);
     binary.extend(data(&module, &indices));

@@ -13,9 +13,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::hints::Hint;
-use crate::Options;
 use crate::analysis::{CallGraph, Selection};
 use crate::ir::{Body, Definition, FuncId, Module, PerFunction};
+use crate::optimise::OptimiseSettings;
 use crate::progress::{Phase, Tracker};
 use policy::{Calls, Policy};
 use rules::Rules;
@@ -33,10 +33,10 @@ struct Plan<'a> {
     caller_bytes: usize,
 }
 
-pub fn inline(module: &mut Module, selection: Option<&Selection>, options: &Options) {
+pub fn inline(module: &mut Module, selection: Option<&Selection>, settings: &OptimiseSettings) {
     let graph = CallGraph::new(module);
-    let rules = Rules::new(module, &graph, selection, options);
-    let mut policy = Policy::new(module, &graph, &rules, selection, options);
+    let rules = Rules::new(module, &graph, selection, settings);
+    let mut policy = Policy::new(module, &graph, &rules, selection, settings);
     let ids: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| rules.may_inline(id)).collect();
     let mut small: FxHashMap<_, _> =
         ids.into_par_iter().filter_map(|id| Some((id, Template::of(module, id, policy.max_size(id))?))).collect();
@@ -59,7 +59,7 @@ pub fn inline(module: &mut Module, selection: Option<&Selection>, options: &Opti
     }
 
     let callers: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| !settled[id]).collect();
-    let tracker = Tracker::start(options, Phase::Optimising, callers.len());
+    let tracker = Tracker::start(settings.observer, Phase::Optimising, callers.len());
     let rewrite = |id| Some((id, plan.inlined_into(module, id)?));
     let bodies: Vec<_> = callers.into_par_iter().inspect(|_| tracker.advance()).filter_map(rewrite).collect();
     for (id, body) in bodies {

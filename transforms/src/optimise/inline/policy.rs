@@ -4,9 +4,10 @@ use super::rules::Rules;
 use super::template::Template;
 use crate::analysis::{CallGraph, Control, Runtime, Selection};
 use crate::ir::{Callee, FuncId, Module, PerFunction};
+use crate::optimise::OptimiseSettings;
 use crate::optimise::hints::{Hint, hinted_calls};
 use crate::optimise::{reach, unused};
-use crate::{InlineLimits, OptLevel, Options};
+use crate::{InlineLimits, OptLevel};
 
 const DEFAULT_ALWAYS: u32 = 2;
 const DEFAULT_CALLER_BYTES: u32 = 400 << 10;
@@ -56,15 +57,15 @@ impl Policy {
         graph: &CallGraph,
         rules: &Rules,
         selection: Option<&Selection>,
-        options: &Options,
+        settings: &OptimiseSettings,
     ) -> Self {
         let blocks = |id| {
             selection.is_some_and(|selection| selection.blocking.contains(&id))
                 || Control::of(module, id).and_then(Control::runtime) == Some(Runtime::Top)
         };
         Self {
-            level: options.level,
-            limits: options.optimise.limits,
+            level: settings.level,
+            limits: settings.inline_limits,
             usage: usage(module, rules),
             always: module.functions.ids().map(|id| rules.hint(id) == Hint::Always).collect(),
             blocks: reach::reaching(module, graph, blocks),

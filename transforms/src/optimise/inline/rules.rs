@@ -3,9 +3,9 @@
 use super::template::Template;
 use crate::analysis::{CallGraph, FunctionSet, Patterns, Runtime, Selection};
 use crate::ir::{FuncId, Module, PerFunction};
+use crate::optimise::OptimiseSettings;
 use crate::optimise::hints::Hint;
 use crate::optimise::reach;
-use crate::{Options, debug, scheduler};
 
 pub struct Rules {
     hints: PerFunction<Hint>,
@@ -18,8 +18,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(module: &Module, graph: &CallGraph, selection: Option<&Selection>, options: &Options) -> Self {
-        let mut no_inline = Patterns::new(&options.optimise.no_inline);
+    pub fn new(module: &Module, graph: &CallGraph, selection: Option<&Selection>, settings: &OptimiseSettings) -> Self {
+        let mut no_inline = Patterns::new(&settings.lists.no_inline);
         let mut sealed = module.functions.map(|_| false);
         let mut movable = match selection {
             Some(_) => module.functions.map(|_| true),
@@ -34,13 +34,7 @@ impl Rules {
             }
         }
         let hints = module.functions.map(|function| Hint::of_function(function, &mut no_inline));
-        Self {
-            hints,
-            sealed,
-            movable,
-            described: debug::described_functions(module, options),
-            uses_scheduler: scheduler::is_used(module),
-        }
+        Self { hints, sealed, movable, described: settings.described.clone(), uses_scheduler: settings.uses_scheduler }
     }
 
     pub fn hint(&self, function: FuncId) -> Hint {
