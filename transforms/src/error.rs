@@ -1,6 +1,6 @@
 //! Why a module could not be transformed, and what to do about it.
 
-use crate::{Damage, DebugError, SchedulerError};
+use crate::SchedulerError;
 
 /// A failure of [`transform`](crate::transform). Its text names the cause, and [`help`](Self::help) the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -173,9 +173,13 @@ impl Error {
                 "split the function, use -Oz, or put it on the remove-list if it never suspends"
             }
             Self::ModuleLimit { .. } => "split the module, or name the imports that block so that less is instrumented",
-            Self::Damaged(damage) => return damage.help(),
+            Self::Damaged(_) => {
+                "run fermata on the linker's output, before any optimiser that inlines (clang runs the `wasm-opt` on PATH, \
+                 so make that fermata), and mark runtime functions and what they call noinline; \
+                 if the runtime is sound, pass --allow-damaged-runtime"
+            }
             Self::Scheduler(error) => return error.help(),
-            Self::Debug(error) => return error.help(),
+            Self::Debug(_) => "give the map that the linker wrote for this module, or none",
         };
         help.to_owned()
     }
@@ -185,4 +189,42 @@ impl From<wasmparser::BinaryReaderError> for Error {
     fn from(error: wasmparser::BinaryReaderError) -> Self {
         Self::Invalid { message: error.message().to_owned(), offset: error.offset() }
     }
+}
+
+/// How another tool has damaged a runtime, by inlining code that can suspend into it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Damage {
+    /// Code that should be skipped by an unwind runs between the call that unwinds and `stop_unwind`.
+    #[error(
+        "inlining by another tool has damaged `{function}`: it calls `{callee}`, which suspends, \
+         in the middle of an unwind"
+    )]
+    SuspendsWhileUnwinding {
+        /// The runtime function.
+        function: String,
+        /// What it calls before `stop_unwind`.
+        callee: String,
+    },
+    /// Code that should be skipped by an unwind follows `start_unwind` in the same function.
+    #[error(
+        "inlining by another tool has damaged `{function}`: after `start_unwind` it runs on to \
+         another suspension instead of returning"
+    )]
+    RunsOnAfterUnwinding {
+        /// The runtime function.
+        function: String,
+    },
+}
+
+/// Why debug info cannot be rewritten.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DebugError {
+    /// What was given as the input's source map is not one.
+    #[error("the input's source map cannot be read: {reason}")]
+    InvalidSourceMap {
+        /// What is wrong with it.
+        reason: String,
+    },
 }

@@ -10,6 +10,7 @@
 #![warn(missing_docs)]
 
 mod analysis;
+mod choices;
 mod debug;
 mod error;
 mod explain;
@@ -23,13 +24,13 @@ mod report;
 mod scheduler;
 mod suspend;
 
-pub use debug::api::*;
-pub use error::Error;
+pub use choices::{Globals, OptLevel};
+pub use error::{Damage, DebugError, Error};
 pub use explain::api::*;
 pub use ir::read::to_binary;
 pub use optimise::api::*;
-pub use options::{Globals, OptLevel, Options};
-pub use pipeline::transform;
+pub use options::Options;
+pub use pipeline::{explain, transform};
 pub use progress::{Phase, Progress};
 pub use report::{Cause, InstrumentedFunction, Output, Report, Warning};
 pub use scheduler::api::*;

@@ -1,7 +1,9 @@
 //! The order of the passes. This is the only file that reads the options: each pass takes settings of its own.
 
 use crate::analysis::{Analysis, Control, Selection};
-use crate::ir::{Module, read, write};
+use crate::explain::Explainer;
+use crate::ir::write::Writer;
+use crate::ir::{Module, read};
 use crate::optimise::OptimiseSettings;
 use crate::{Error, Explanation, Globals, Options, Output, Report, SchedulerError, Strategy, Warning};
 use crate::{debug, optimise, scheduler, suspend, to_binary};
@@ -24,7 +26,7 @@ use crate::{debug, optimise, scheduler, suspend, to_binary};
 pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let binary = to_binary(input)?;
     let mut report = Report::default();
-    let mut module = read::read(&binary, &options.debug, &options.observer, &mut report.warnings)?;
+    let mut module = read(&binary, options, &mut report.warnings)?;
     let input_functions = module.functions.len() as u32;
     report.functions = module.bodies().count();
 
@@ -46,17 +48,49 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
 
     let shortens = options.level.optimises() || options.shortens_numbers;
-    let written = write::write(module, shortens, &options.debug, &options.observer, &mut report.warnings)?;
-    let input_indices = written.function_order.iter().map(|id| (id.0 < input_functions).then_some(id.0)).collect();
-    Ok(Output { wasm: written.wasm, source_map: written.source_map, input_indices, report })
+    let writer = Writer::through_code(&mut module, shortens, &options.observer, debug::defer_sections)?;
+    let source_map = debug::rewrite(&mut module, &writer.layout, &options.debug, &mut report.warnings)?;
+    let (wasm, function_order) = writer.finish(&module);
+    let input_indices = function_order.iter().map(|id| (id.0 < input_functions).then_some(id.0)).collect();
+    Ok(Output { wasm, source_map, input_indices, report })
 }
 
+/// Finds which functions of a module can suspend under these options, and why, without changing it.
+///
+/// It describes the input's functions before any inlining, so it agrees with
+/// [`transform`] at [`OptLevel::O0`](crate::OptLevel::O0).
+///
+/// ```
+/// # use wasm_fermata_transforms::{Options, Verdict, explain};
+/// let module = r#"(module
+///     (import "env" "sleep" (func $sleep))
+///     (func $nap (call $sleep))
+///     (func $main (call $nap)))"#;
+/// let explanation = explain(module.as_bytes(), &Options::new())?;
+/// let main = explanation.find("main")[0];
+/// let Verdict::CanSuspend(chain) = explanation.verdict(main) else { panic!() };
+/// let names: Vec<_> = chain.links.iter().map(|link| link.function.name()).collect();
+/// assert_eq!(names, ["main", "nap", "env.sleep"]);
+/// # Ok::<(), wasm_fermata_transforms::Error>(())
+/// ```
 pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
     let binary = to_binary(input)?;
     let mut warnings = Vec::new();
-    let module = read::read(&binary, &options.debug, &options.observer, &mut warnings)?;
-    let selection = select(&module, options, &mut warnings)?;
-    crate::explain::explain(module, selection, warnings)
+    let mut module = read(&binary, options, &mut warnings)?;
+    let mut selection = select(&module, options, &mut warnings)?;
+    let explainer = Explainer::new(&module, &selection, scheduler::find_stack_pointer(&module));
+    let has_scheduler = scheduler::link(&mut module, &mut selection, false)?;
+    Ok(explainer.explain(&module, selection, has_scheduler, warnings))
+}
+
+fn read<'a>(binary: &'a [u8], options: &Options, warnings: &mut Vec<Warning>) -> Result<Module<'a>, Error> {
+    let needs_origins = |module: &Module| debug::needs_origins(module, &options.debug);
+    let module = read::read(binary, needs_origins, &options.observer, warnings)?;
+    // Once they have been obeyed, they no longer matter.
+    if module.has_stale_attributes && suspend::refuse_instrumented(&module).is_ok() {
+        return Err(Error::StaleAttributes);
+    }
+    Ok(module)
 }
 
 /// Resolves the lists against a module that is about to be instrumented.

@@ -11,7 +11,7 @@ use crate::ir::{Callee, FuncId, Module, PerFunction, TypeId};
 /// An index in [`CallGraph::groups`].
 pub type GroupId = usize;
 
-pub struct Group {
+pub struct CallGroup {
     pub source: Source,
     /// In canonical form.
     pub ty: TypeId,
@@ -24,7 +24,7 @@ pub struct Group {
 
 pub struct CallGraph {
     pub callers: PerFunction<Vec<FuncId>>,
-    pub groups: Vec<Group>,
+    pub groups: Vec<CallGroup>,
     /// The groups in which each function is a target.
     pub target_of: PerFunction<Vec<GroupId>>,
     pub targets: Targets,
@@ -54,7 +54,7 @@ impl CallGraph {
                 };
                 let id = *by_key.entry((source, ty)).or_insert_with(|| {
                     let open = graph.targets.contents(source).open;
-                    graph.groups.push(Group { source, ty, callers: Vec::new(), targets: Vec::new(), open });
+                    graph.groups.push(CallGroup { source, ty, callers: Vec::new(), targets: Vec::new(), open });
                     graph.groups.len() - 1
                 });
                 graph.group_ids.insert(call.callee, id);

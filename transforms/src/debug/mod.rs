@@ -3,7 +3,6 @@
 //! Each kind is left alone if the code it describes is where it was, rewritten if we can, and
 //! otherwise dropped with a warning. Both DWARF and source maps go through one [`OffsetMap`].
 
-pub mod api;
 mod coverage;
 mod dwarf;
 mod offsets;

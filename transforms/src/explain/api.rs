@@ -2,33 +2,11 @@
 
 use super::routes::Routes;
 use super::{costs, names, verdict};
+use crate::Warning;
 use crate::analysis::{Analysis, Selection, Source};
 use crate::ir::{FuncId, PerFunction};
-use crate::{Error, Options, Warning};
 
-/// Finds which functions of a module can suspend under these options, and why, without changing it.
-///
-/// It describes the input's functions before any inlining, so it agrees with
-/// [`transform`](crate::transform) at [`OptLevel::O0`](crate::OptLevel::O0).
-///
-/// ```
-/// # use wasm_fermata_transforms::{Options, Verdict, explain};
-/// let module = r#"(module
-///     (import "env" "sleep" (func $sleep))
-///     (func $nap (call $sleep))
-///     (func $main (call $nap)))"#;
-/// let explanation = explain(module.as_bytes(), &Options::new())?;
-/// let main = explanation.find("main")[0];
-/// let Verdict::CanSuspend(chain) = explanation.verdict(main) else { panic!() };
-/// let names: Vec<_> = chain.links.iter().map(|link| link.function.name()).collect();
-/// assert_eq!(names, ["main", "nap", "env.sleep"]);
-/// # Ok::<(), wasm_fermata_transforms::Error>(())
-/// ```
-pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
-    crate::pipeline::explain(input, options)
-}
-
-/// The result of [`explain`]. Its methods take only functions that it gave out itself.
+/// The result of [`explain`](crate::explain()). Its methods take only functions that it gave out itself.
 pub struct Explanation {
     /// The input's functions, and then the scheduler's.
     pub(super) functions: PerFunction<FunctionInfo>,

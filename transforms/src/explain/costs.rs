@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::api::{Explanation, ImportCost, IndirectCost};
-use super::routes::{Calls, Hop, Walk};
+use super::routes::{Followed, Hop, Walk};
 use crate::parallel::*;
 
 pub fn of_imports(explanation: &Explanation) -> Vec<ImportCost<'_>> {
@@ -32,7 +32,7 @@ pub fn of_indirect_calls(explanation: &Explanation) -> Vec<IndirectCost<'_>> {
 }
 
 fn instrumented_behind(explanation: &Explanation, start: impl FnOnce(&mut Walk)) -> usize {
-    let mut walk = Walk::new(&explanation.analysis, Calls::Sites(&explanation.selection));
+    let mut walk = Walk::new(&explanation.analysis, Followed::Sites(&explanation.selection));
     start(&mut walk);
     walk.drain();
     explanation

@@ -9,45 +9,58 @@ mod names;
 mod routes;
 mod verdict;
 
+use crate::Warning;
 use crate::analysis::{Analysis, Control, FunctionSet, Reason, Selection};
 use crate::ir::{Module, PerFunction};
-use crate::{Error, Warning, scheduler};
 use api::{Explanation, FunctionInfo, Suspender};
 use routes::Routes;
 
-pub fn explain(mut module: Module, mut selection: Selection, warnings: Vec<Warning>) -> Result<Explanation, Error> {
-    let mut functions = names::describe(&module);
-    let inputs = functions.len();
-    let blocking = selection.blocking.clone();
-    let has_own_runtime = has_own_runtime(&module);
-    let stack_pointer = scheduler::find_stack_pointer(&module);
-
-    let suspender = match scheduler::link(&mut module, &mut selection, false)? {
-        true => Suspender::Scheduler,
-        false if has_own_runtime => Suspender::OwnRuntime,
-        false => Suspender::Host,
-    };
-    let analysis = Analysis::new(&module, &selection);
-    for id in module.functions.ids().skip(inputs) {
-        functions.push(FunctionInfo::new(id, module.display_name(id), None));
-    }
-    let blocking = mark(&mut functions, &analysis, blocking);
-    Ok(Explanation {
-        actual: Routes::actual(&analysis, &selection, &blocking),
-        possible: Routes::possible(&analysis, &selection, &blocking),
-        call_types: analysis.graph.groups.iter().map(|group| names::signature(&module, group.ty)).collect(),
-        functions,
-        inputs,
-        analysis,
-        selection,
-        suspender,
-        stack_pointer,
-        warnings,
-    })
+/// What has to be noted of the input before the scheduler is linked into it.
+pub struct Explainer {
+    functions: PerFunction<FunctionInfo>,
+    blocking: FunctionSet,
+    has_own_runtime: bool,
+    stack_pointer: Option<u32>,
 }
 
-fn has_own_runtime(module: &Module) -> bool {
-    module.function_imports().any(|(id, _)| Control::of(module, id).and_then(Control::runtime).is_some())
+impl Explainer {
+    pub fn new(input: &Module, selection: &Selection, stack_pointer: Option<u32>) -> Self {
+        let has_own_runtime =
+            input.function_imports().any(|(id, _)| Control::of(input, id).and_then(Control::runtime).is_some());
+        Self { functions: names::describe(input), blocking: selection.blocking.clone(), has_own_runtime, stack_pointer }
+    }
+
+    pub fn explain(
+        self,
+        module: &Module,
+        selection: Selection,
+        has_scheduler: bool,
+        warnings: Vec<Warning>,
+    ) -> Explanation {
+        let Self { mut functions, blocking, has_own_runtime, stack_pointer } = self;
+        let inputs = functions.len();
+        let analysis = Analysis::new(module, &selection);
+        for (id, name) in module.display_names().entries().skip(inputs) {
+            functions.push(FunctionInfo::new(id, name.to_string(), None));
+        }
+        let blocking = mark(&mut functions, &analysis, blocking);
+        Explanation {
+            actual: Routes::actual(&analysis, &selection, &blocking),
+            possible: Routes::possible(&analysis, &selection, &blocking),
+            call_types: analysis.graph.groups.iter().map(|group| names::signature(module, group.ty)).collect(),
+            suspender: match has_scheduler {
+                true => Suspender::Scheduler,
+                false if has_own_runtime => Suspender::OwnRuntime,
+                false => Suspender::Host,
+            },
+            functions,
+            inputs,
+            analysis,
+            selection,
+            stack_pointer,
+            warnings,
+        }
+    }
 }
 
 /// Records the analysis's decisions, and returns the functions at which chains end.

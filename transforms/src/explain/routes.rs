@@ -20,14 +20,14 @@ pub enum Hop {
 
 /// Which calls a walk follows.
 #[derive(Clone, Copy)]
-pub enum Calls<'a> {
+pub enum Followed<'a> {
     /// Those that can suspend, in functions that can.
     Sites(&'a Selection),
     /// Every one, as if no list, option or runtime stopped an unwind.
     All,
 }
 
-impl Calls<'_> {
+impl Followed<'_> {
     pub fn direct(self, analysis: &Analysis, caller: FuncId, callee: FuncId) -> bool {
         let is_site = || analysis.reason(caller).is_some() && analysis.site(caller, Callee::Direct(callee)).is_some();
         matches!(self, Self::All) || is_site()
@@ -43,14 +43,14 @@ pub struct Routes(pub PerFunction<Option<Hop>>);
 
 impl Routes {
     pub fn actual(analysis: &Analysis, selection: &Selection, blocking: &FunctionSet) -> Self {
-        Self::new(analysis, selection, blocking, Calls::Sites(selection))
+        Self::new(analysis, selection, blocking, Followed::Sites(selection))
     }
 
     pub fn possible(analysis: &Analysis, selection: &Selection, blocking: &FunctionSet) -> Self {
-        Self::new(analysis, selection, blocking, Calls::All)
+        Self::new(analysis, selection, blocking, Followed::All)
     }
 
-    fn new(analysis: &Analysis, selection: &Selection, blocking: &FunctionSet, calls: Calls) -> Self {
+    fn new(analysis: &Analysis, selection: &Selection, blocking: &FunctionSet, calls: Followed) -> Self {
         let mut walk = Walk::new(analysis, calls);
         let ids = || analysis.graph.callers.ids();
         ids().filter(|id| blocking.contains(id)).for_each(|id| walk.reach(id, Hop::Blocks));
@@ -68,14 +68,14 @@ impl Routes {
 /// A breadth-first walk from callees to callers.
 pub struct Walk<'a> {
     analysis: &'a Analysis,
-    calls: Calls<'a>,
+    calls: Followed<'a>,
     pub hops: PerFunction<Option<Hop>>,
     groups_reached: Vec<bool>,
     queue: VecDeque<FuncId>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(analysis: &'a Analysis, calls: Calls<'a>) -> Self {
+    pub fn new(analysis: &'a Analysis, calls: Followed<'a>) -> Self {
         let graph = &analysis.graph;
         let (hops, groups_reached) = (graph.callers.map(|_| None), vec![false; graph.groups.len()]);
         Self { analysis, calls, hops, groups_reached, queue: VecDeque::new() }

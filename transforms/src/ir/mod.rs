@@ -55,6 +55,8 @@ pub struct Module<'a> {
     pub on_buffer_overflow: Option<FuncId>,
     /// The contents of the input's code section, as offsets in the input file.
     pub input_code: Range<u32>,
+    /// Whether another tool may have moved the functions that the attributes for the lists mark.
+    pub has_stale_attributes: bool,
 }
 
 #[derive(Clone, Debug)]

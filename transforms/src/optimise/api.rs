@@ -29,38 +29,3 @@ pub struct InlineLimits {
     /// Whether `flexible` and `one_caller` apply to functions with loops too.
     pub loops: bool,
 }
-
-/// How another tool has damaged a runtime, by inlining code that can suspend into it.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Damage {
-    /// Code that should be skipped by an unwind runs between the call that unwinds and `stop_unwind`.
-    #[error(
-        "inlining by another tool has damaged `{function}`: it calls `{callee}`, which suspends, \
-         in the middle of an unwind"
-    )]
-    SuspendsWhileUnwinding {
-        /// The runtime function.
-        function: String,
-        /// What it calls before `stop_unwind`.
-        callee: String,
-    },
-    /// Code that should be skipped by an unwind follows `start_unwind` in the same function.
-    #[error(
-        "inlining by another tool has damaged `{function}`: after `start_unwind` it runs on to \
-         another suspension instead of returning"
-    )]
-    RunsOnAfterUnwinding {
-        /// The runtime function.
-        function: String,
-    },
-}
-
-impl Damage {
-    pub(crate) fn help(&self) -> String {
-        "run fermata on the linker's output, before any optimiser that inlines (clang runs the `wasm-opt` on PATH, \
-         so make that fermata), and mark runtime functions and what they call noinline; \
-         if the runtime is sound, pass --allow-damaged-runtime"
-            .to_owned()
-    }
-}

@@ -17,7 +17,7 @@ use crate::ir::{
 
 /// The scheduler as a module of its own. It is small enough to read for each link.
 pub fn read_core() -> Module<'static> {
-    read::read(wasm_fermata_runtime::CORE, &Default::default(), &Default::default(), &mut Vec::new())
+    read::read(wasm_fermata_runtime::CORE, |_| false, &Default::default(), &mut Vec::new())
         .expect("the core is a valid module")
 }
 

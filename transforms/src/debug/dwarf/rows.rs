@@ -45,13 +45,13 @@ impl Row {
 pub struct LineTables<'t, 'a> {
     pub dwarf: &'t Dwarf<'a>,
     pub units: &'t [Unit<Reader<'a>>],
-    pub tables: Vec<Table>,
+    pub tables: Vec<LineTable>,
     /// For each function of the input, a unit that has rows for it.
     pub unit_of_source: Vec<Option<usize>>,
 }
 
 #[derive(Default)]
-pub struct Table {
+pub struct LineTable {
     /// Sorted by offset.
     pub rows: Vec<Row>,
     /// The indices of the output's bodies that the rows describe.
@@ -70,7 +70,7 @@ impl<'t, 'a> LineTables<'t, 'a> {
         let mut unit_of_source = vec![None; map.sources.len()];
         let mut tables = Vec::with_capacity(units.len());
         for (index, unit) in units.iter().enumerate() {
-            let mut table = Table::default();
+            let mut table = LineTable::default();
             for sequence in live_sequences(unit, &addresses.input)? {
                 let (start, end) = (sequence[0].offset, sequence[sequence.len() - 1].offset);
                 if table.rows.last().is_some_and(|last| start < last.offset) {

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 
 use wasmparser::BinaryReader;
 
+use crate::Warning;
 use crate::ir::{Annotation, Custom, Definition, Function, Module, Place, shortest};
-use crate::{Error, Warning, suspend};
 
 pub const ATTRIBUTE_PREFIX: &str = "llvm.func_attr.annotate.";
 
@@ -18,7 +18,7 @@ fn is_code_metadata(name: &str) -> bool {
     name.starts_with("metadata.code.") || binaryen.contains(&name)
 }
 
-pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) -> Result<(), Error> {
+pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
     let describes_functions =
         |custom: &mut Custom| is_code_metadata(&custom.name) || custom.name.starts_with(ATTRIBUTE_PREFIX);
     let sections: Vec<_> = module.customs.extract_if(.., describes_functions).collect();
@@ -53,10 +53,7 @@ pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) -> Result<(), Er
     }
     // Binaryen shortens calls, renumbers functions, and copies attribute sections to the end as they are.
     // We shorten calls too, but write those sections before the code.
-    if may_be_stale && shortest::has_short_calls(module) && suspend::refuse_instrumented(module).is_ok() {
-        return Err(Error::StaleAttributes);
-    }
-    Ok(())
+    module.has_stale_attributes = may_be_stale && shortest::has_short_calls(module);
 }
 
 fn attach_attribute<'a>(module: &mut Module<'a>, text: &'a str, data: &[u8]) {

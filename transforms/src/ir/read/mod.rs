@@ -4,29 +4,29 @@ mod metadata;
 mod names;
 mod text;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use wasmparser::{
     Encoding, FuncToValidate, FuncValidatorAllocations, FunctionBody, Parser, Payload, TypeRef, ValidPayload,
     Validator, ValidatorResources,
 };
 
-use crate::debug::DebugSettings;
 use crate::ir::{
     Body, Custom, Definition, Element, ElementItems, ElementMode, Export, FEATURES, FuncId, Function, Global,
     GlobalSource, Import, Memory, Module, Place, Table, Tag, TypeId, Types, Uses, VALIDATED, operator_at,
 };
+use crate::parallel::*;
 use crate::progress::{Observer, Phase, Tracker};
-use crate::{Error, Warning, debug};
+use crate::{Error, Warning};
 
 pub use metadata::ATTRIBUTE_PREFIX;
 pub use text::to_binary;
 
 type PendingBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
 
+/// `needs_origins` sees the sections, and says whether bodies have to remember where their instructions came from.
 pub fn read<'a>(
     input: &'a [u8],
-    debug: &DebugSettings,
+    needs_origins: impl FnOnce(&Module) -> bool,
     observer: &Observer,
     warnings: &mut Vec<Warning>,
 ) -> Result<Module<'a>, Error> {
@@ -51,14 +51,14 @@ pub fn read<'a>(
         }
         place = section(&mut module, payload, place, input, &validator)?;
     }
-    let track_origins = debug::needs_origins(&module, debug);
+    let track_origins = needs_origins(&module);
     let invalid = read_bodies(&mut module, bodies, track_origins, observer).err();
     names::attach(&mut module, warnings);
     if let Some((function, error)) = invalid {
         let message = format!("in `{}`: {}", module.display_name(function), error.message());
         return Err(Error::Invalid { message, offset: error.offset() });
     }
-    metadata::attach(&mut module, warnings)?;
+    metadata::attach(&mut module, warnings);
     Ok(module)
 }
 

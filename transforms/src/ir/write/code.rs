@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
 use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{Encode, SectionId};
 use wasmparser::Operator;
@@ -12,6 +11,7 @@ use crate::Error;
 use crate::ir::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
 use crate::ir::shortest::Suspects;
 use crate::ir::{Body, BodyBuilder, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
+use crate::parallel::*;
 use crate::progress::{Observer, Phase, Tracker};
 
 /// Where the code lies in the output file. With each body's origins, this is the offset map.
@@ -36,7 +36,7 @@ pub fn renumber(module: &mut Module, indices: &Indices, shorten: bool, observer:
         return;
     }
     let tracker = Tracker::start(observer, Phase::Writing, module.functions.len());
-    module.functions.par_iter_mut().for_each(|function| {
+    (&mut *module.functions).into_par_iter().for_each(|function| {
         if let Definition::Body(body) = &mut function.definition
             && let Some(renumbered) = renumbered(body, indices, shorten, moves_globals)
         {

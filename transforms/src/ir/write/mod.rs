@@ -1,4 +1,4 @@
-//! Encodes a module: renumbers functions and globals once, and tells debug info where the code went.
+//! Encodes a module: renumbers functions and globals once, and records where the code went.
 
 mod code;
 mod indices;
@@ -14,49 +14,55 @@ use wasm_encoder::{
     TableSection, TagSection,
 };
 
-use crate::debug::DebugSettings;
+use crate::Error;
 use crate::ir::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, VALIDATED, limits};
 use crate::progress::Observer;
-use crate::{Error, Warning, debug};
 
 pub use code::{CodeLayout, PlacedBody};
 use indices::Indices;
 
-pub struct Written {
-    pub wasm: Vec<u8>,
-    pub source_map: Option<Vec<u8>>,
-    pub function_order: Vec<FuncId>,
+/// A module that is written as far as the end of its code. The custom sections that follow may still change.
+pub struct Writer {
+    binary: Vec<u8>,
+    indices: Indices,
+    pub layout: CodeLayout,
 }
 
-pub fn write(
-    mut module: Module,
-    shorten: bool,
-    debug: &DebugSettings,
-    observer: &Observer,
-    warnings: &mut Vec<Warning>,
-) -> Result<Written, Error> {
-    debug::defer_sections(&mut module);
-    let indices = Indices::of(&module);
-    code::renumber(&mut module, &indices, shorten, observer);
-    limits::check(&module)?;
+impl Writer {
+    /// `renumbered` sees the module with its final bodies, before anything is written.
+    pub fn through_code(
+        module: &mut Module,
+        shorten: bool,
+        observer: &Observer,
+        renumbered: impl FnOnce(&mut Module),
+    ) -> Result<Self, Error> {
+        let indices = Indices::of(module);
+        code::renumber(module, &indices, shorten, observer);
+        limits::check(module)?;
+        renumbered(module);
 
-    let mut binary = wasm_encoder::Module::new().finish();
-    customs(&module, Place::Header, &mut binary);
-    for (place, section) in declarations(&module, &indices) {
-        binary.extend(section);
-        customs(&module, place, &mut binary);
+        let mut binary = wasm_encoder::Module::new().finish();
+        customs(module, Place::Header, &mut binary);
+        for (place, section) in declarations(module, &indices) {
+            binary.extend(section);
+            customs(module, place, &mut binary);
+        }
+        metadata::append_attributes(module, &indices, &mut binary);
+        metadata::append_code_metadata(module, &indices, &mut binary);
+        let layout = code::append(module, &indices, &mut binary)?;
+        Ok(Self { binary, indices, layout })
     }
-    metadata::append_attributes(&module, &indices, &mut binary);
-    metadata::append_code_metadata(&module, &indices, &mut binary);
-    let layout = code::append(&module, &indices, &mut binary)?;
-    let source_map = debug::rewrite(&mut module, &layout, debug, warnings)?;
 
-    customs(&module, Place::Code, &mut binary);
-    binary.extend(data(&module, &indices));
-    customs(&module, Place::Data, &mut binary);
-    names::append(&module, &indices, &mut binary);
-    customs(&module, Place::Names, &mut binary);
-    Ok(Written { wasm: binary, source_map, function_order: indices.function_order })
+    /// Returns the binary, and its functions in order.
+    pub fn finish(self, module: &Module) -> (Vec<u8>, Vec<FuncId>) {
+        let Self { mut binary, indices, .. } = self;
+        customs(module, Place::Code, &mut binary);
+        binary.extend(data(module, &indices));
+        customs(module, Place::Data, &mut binary);
+        names::append(module, &indices, &mut binary);
+        customs(module, Place::Names, &mut binary);
+        (binary, indices.function_order)
+    }
 }
 
 fn customs(module: &Module, place: Place, binary: &mut Vec<u8>) {
