@@ -42,7 +42,7 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `cli` | yes | The `fermata` command, and with it clap. |
+//! | `cli` | yes | The `fermata` command and the `wasm_opt` module, which parses that tool's command line, with clap. |
 //! | `run` | yes | The `host` module, which awaits exports on wasmtime, and the commands `run` and `verify`. |
 //! | `walrus` | no | The `walrus` module, which takes and returns a `walrus::Module`. |
 //!
@@ -52,9 +52,13 @@
 
 #[cfg(feature = "run")]
 pub mod host;
+mod mistake;
 #[cfg(feature = "walrus")]
 pub mod walrus;
+#[cfg(feature = "cli")]
+pub mod wasm_opt;
 
+pub use mistake::Mistake;
 // The transformation.
 pub use wasm_fermata_transforms::{C_HEADER, to_binary, transform};
 // Its options.

@@ -35,26 +35,6 @@ fn every_level_but_zero_optimises_and_the_last_one_counts() {
 }
 
 #[test]
-fn pass_arguments_choose_the_functions() {
-    let sandbox = Sandbox::new();
-    let instrumented = |keys: &str| {
-        let arguments: String = keys.split(' ').map(|key| format!(" --pass-arg=asyncify-{key}")).collect();
-        sandbox.instrumented_by(&format!("wasm-opt app.wat --asyncify -pa asyncify-verbose{arguments}"))
-    };
-    assert_eq!(instrumented("imports@"), ["nap", "report", "dispatch", "main"]);
-    assert_eq!(instrumented("imports@env.sleep imports@env.log"), ["report", "main"]);
-    assert_eq!(instrumented("ignore-imports"), [""; 0]);
-    assert_eq!(instrumented("ignore-imports imports@env.l*"), ["report", "main"]);
-    assert_eq!(instrumented("ignore-indirect"), ["nap", "report", "main"]);
-    for key in ["removelist", "blacklist"] {
-        assert_eq!(instrumented(&format!("{key}@report,dispatch")), ["nap", "main"]);
-    }
-    for key in ["onlylist", "whitelist"] {
-        assert_eq!(instrumented(&format!("{key}@nap")), ["nap"]);
-    }
-}
-
-#[test]
 fn the_add_list_reaches_callers_only_when_asked_to() {
     let sandbox = Sandbox::new();
     sandbox.write(
@@ -187,17 +167,10 @@ fn the_inlining_limits_reach_the_inliner() {
 #[test]
 fn what_is_missing_is_named() {
     let sandbox = Sandbox::new();
-    for flag in ["--emit-exnref", "--flatten", "--strip-eh", "-tnh", "-ol", "-c", "-O9", "--enable-time-travel"] {
+    for flag in ["--flatten", "-tnh"] {
         assert_mentions(&sandbox.fails(&format!("wasm-opt app.wat {flag} -o out.wasm")), &[&format!("`{flag}`")]);
     }
-    for (keys, expected) in [
-        ("-pa asyncify-removlist@main", "`asyncify-removlist`"),
-        ("-pa asyncify-addlist", "needs a value"),
-        ("-pa asyncify-import-globals -pa asyncify-export-globals", "cannot be combined"),
-        ("-pa asyncify-in-secondary-memory -pa asyncify-secondary-memory-size@big", "`big`"),
-    ] {
-        assert_mentions(&sandbox.fails(&format!("wasm-opt app.wat --asyncify {keys} -o out.wasm")), &[expected]);
-    }
+    assert_mentions(&sandbox.fails("wasm-opt app.wat --asyncify -pa asyncify-addlist -o out.wasm"), &["needs a value"]);
     assert!(!sandbox.path("out.wasm").exists());
 }
 

@@ -8,3 +8,4 @@ mod guests;
 mod host;
 mod snapshots;
 mod stacks;
+mod wasm_opt;

@@ -18,6 +18,10 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     read.with_context(|| format!("cannot read {}", path.display()))
 }
 
+pub fn read_list(path: &Path) -> io::Result<String> {
+    fs::read_to_string(path)
+}
+
 pub fn is_stdout(path: &Path) -> bool {
     path == "-" || path == "/dev/stdout"
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use wasm_fermata::{Globals, KeepNames, Options, Output, Strategy};
+use wasm_fermata::wasm_opt::{SourceMapArgs, level_parser, list_entries};
+use wasm_fermata::{Globals, KeepNames, OptLevel, Options, Output, Strategy};
 
-use crate::job::{self, Job, SourceMapArgs};
-use crate::level::Level;
-use crate::{lists, terminal};
+use crate::job::{self, Job};
+use crate::{files, terminal};
 
 const EXAMPLES: &str = "\
 A PATTERN or FUNCTION may have * wildcards, list several entries between commas, or be @FILE.
@@ -67,8 +67,8 @@ pub struct TransformArgs {
     asserts: bool,
 
     /// Optimise: -O1 or -O2, -O3 for speed, -Os or -Oz for size
-    #[arg(short = 'O', value_name = "LEVEL", overrides_with = "level", help_heading = CODE)]
-    level: Option<Level>,
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = level_parser(), overrides_with = "level", help_heading = CODE)]
+    level: Option<OptLevel>,
     /// Never inline this function
     #[arg(long, value_name = "FUNCTION", help_heading = CODE)]
     no_inline: Vec<String>,
@@ -104,16 +104,20 @@ const STATE: &str = "Buffers and state";
 
 impl TransformArgs {
     pub fn options(&self) -> anyhow::Result<Options> {
+        let entries = |lists: &[String]| {
+            let lists = lists.iter().map(|list| list_entries(list, files::read_list));
+            lists.collect::<Result<Vec<_>, _>>().map(|lists| lists.concat())
+        };
         let mut options = Options::new()
-            .blocking(lists::parse_all(&self.blocking)?)
+            .blocking(entries(&self.blocking)?)
             .ignore_imports(self.ignore_imports)
             .ignore_indirect(self.ignore_indirect)
-            .add_functions(lists::parse_all(&self.add)?)
-            .remove_functions(lists::parse_all(&self.remove)?)
-            .only_functions(lists::parse_all(&self.only)?)
+            .add_functions(entries(&self.add)?)
+            .remove_functions(entries(&self.remove)?)
+            .only_functions(entries(&self.only)?)
             .asserts(self.asserts)
-            .level(self.level.map(Into::into).unwrap_or_default())
-            .no_inline(lists::parse_all(&self.no_inline)?)
+            .level(self.level.unwrap_or_default())
+            .no_inline(entries(&self.no_inline)?)
             .stack_checks(!self.no_stack_checks)
             .multi_value(!self.disable_multivalue)
             .allow_damaged_runtime(self.allow_damaged_runtime);

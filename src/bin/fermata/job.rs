@@ -1,25 +1,12 @@
 //! What `instrument` and `opt` have in common: read a module, transform it, and write the result.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
+use wasm_fermata::wasm_opt::SourceMapArgs;
 use wasm_fermata::{Options, Output, Report};
 
 use crate::{files, progress, terminal};
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Source maps")]
-pub struct SourceMapArgs {
-    /// The source map of the input
-    #[arg(long, value_name = "FILE")]
-    input_source_map: Option<PathBuf>,
-    /// Where to write the source map of the result
-    #[arg(long, value_name = "FILE", requires = "input_source_map")]
-    output_source_map: Option<PathBuf>,
-    /// Where the result says that its source map is
-    #[arg(long, value_name = "URL", requires = "output_source_map")]
-    output_source_map_url: Option<String>,
-}
 
 pub struct Job<'a> {
     pub input: &'a Path,

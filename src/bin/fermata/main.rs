@@ -6,8 +6,6 @@ mod files;
 mod header;
 mod instrument;
 mod job;
-mod level;
-mod lists;
 mod opt;
 mod progress;
 #[cfg(feature = "run")]
@@ -23,6 +21,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
+use wasm_fermata::wasm_opt;
 
 /// The passes allocate small objects on every thread, which the system allocator is slow at.
 #[global_allocator]
@@ -40,7 +39,7 @@ Examples:
 #[command(name = "fermata", version, after_help = EXAMPLES)]
 enum Command {
     Instrument(instrument::Args),
-    Opt(opt::Args),
+    Opt(wasm_opt::CommandLine),
     #[cfg(feature = "run")]
     Run(run::Args),
     Explain(explain::Args),
@@ -64,7 +63,7 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
         }
         [_, command, rest @ ..] if command == "opt" => opt::parse("fermata opt", rest).map(Command::Opt),
         [_, command, ..] if ["instrument", "explain", "verify"].iter().any(|name| command == name) => {
-            Ok(Command::parse_from(level::with_default(arguments)))
+            Ok(Command::parse_from(wasm_opt::with_default_level(arguments)))
         }
         _ => Ok(Command::parse_from(arguments)),
     }

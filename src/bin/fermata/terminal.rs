@@ -2,18 +2,10 @@
 
 use std::io::Write;
 
-use wasm_fermata::Warning;
-
-/// A mistake in how the command was called, and its remedy.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Mistake {
-    message: String,
-    help: &'static str,
-}
+use wasm_fermata::{Mistake, Warning};
 
 pub fn mistake(message: impl Into<String>, help: &'static str) -> anyhow::Error {
-    Mistake { message: message.into(), help }.into()
+    Mistake::new(message, help).into()
 }
 
 /// Whether a character can move the cursor, change colours, start a line or reorder the text around it.

@@ -1,14 +1,14 @@
 //! The options of `--asyncify`, each written as `--pass-arg=asyncify-KEY@VALUE`.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
 
-use anyhow::Context;
-use wasm_fermata::{Globals, Options};
-
-use crate::lists;
-use crate::terminal::mistake;
+use super::list_entries;
+use crate::{Globals, Mistake, Options};
 
 const PREFIX: &str = "asyncify-";
+const SEE_HELP: &str = "--help lists the keys and their values";
 
 /// Each key, what its value is if it takes one, and what it does.
 const KEYS: [(&str, &str, &str); 14] = [
@@ -40,36 +40,35 @@ pub fn help() -> String {
 pub struct PassArgs<'a>(BTreeMap<&'static str, &'a str>);
 
 impl<'a> PassArgs<'a> {
-    pub fn parse(arguments: &'a [String]) -> anyhow::Result<Self> {
-        const SEE_HELP: &str = "--help lists the keys and their values";
+    pub fn parse(arguments: &'a [String]) -> Result<Self, Mistake> {
         let mut values = BTreeMap::new();
         for argument in arguments {
             let (name, value) =
                 argument.split_once('@').map_or((&**argument, None), |(name, value)| (name, Some(value)));
             let Some((key, expected)) = find_key(name) else {
-                return Err(mistake(format!("fermata does not have the pass argument `{name}`"), SEE_HELP));
+                return Err(Mistake::new(format!("fermata does not have the pass argument `{name}`"), SEE_HELP));
             };
             if value.is_none() && !expected.is_empty() {
-                return Err(mistake(format!("the pass argument `{name}` needs a value: {name}{expected}"), SEE_HELP));
+                return Err(Mistake::new(
+                    format!("the pass argument `{name}` needs a value: {name}{expected}"),
+                    SEE_HELP,
+                ));
             }
             values.insert(key, value.unwrap_or_default());
         }
         Ok(Self(values))
     }
 
-    pub fn verbose(&self) -> bool {
-        self.has("verbose")
-    }
-
-    pub fn apply(&self, options: Options) -> anyhow::Result<Options> {
+    pub fn apply(&self, options: Options, read: impl Fn(&Path) -> io::Result<String>) -> Result<Options, Mistake> {
+        let list = |key| list_entries(self.0.get(key).unwrap_or(&""), &read);
         let mut options = options
-            .blocking(self.list("imports")?)
+            .blocking(list("imports")?)
             .ignore_imports(self.has("ignore-imports"))
             .ignore_indirect(self.has("ignore-indirect"))
-            .add_functions(self.list("addlist")?)
+            .add_functions(list("addlist")?)
             .propagate_added(self.has("propagate-addlist"))
-            .remove_functions(self.list("removelist")?)
-            .only_functions(self.list("onlylist")?)
+            .remove_functions(list("removelist")?)
+            .only_functions(list("onlylist")?)
             .asserts(self.has("asserts"))
             .globals(self.globals()?);
         if let Some(export) = self.0.get("memory").filter(|export| !export.is_empty()) {
@@ -77,26 +76,22 @@ impl<'a> PassArgs<'a> {
         }
         if self.has("in-secondary-memory") {
             let pages = self.0.get("secondary-memory-size").unwrap_or(&"1");
-            let not_a_number = || format!("{PREFIX}secondary-memory-size must be a number of pages, not `{pages}`");
-            options = options.secondary_memory(pages.parse().with_context(not_a_number)?);
+            let message = format!("{PREFIX}secondary-memory-size must be a number of pages, not `{pages}`");
+            options = options.secondary_memory(pages.parse().map_err(|_| Mistake::new(message, SEE_HELP))?);
         }
         Ok(options)
     }
 
-    fn has(&self, key: &str) -> bool {
+    pub fn has(&self, key: &str) -> bool {
         self.0.contains_key(key)
     }
 
-    fn list(&self, key: &str) -> anyhow::Result<Vec<String>> {
-        lists::parse(self.0.get(key).unwrap_or(&""))
-    }
-
-    fn globals(&self) -> anyhow::Result<Globals> {
+    fn globals(&self) -> Result<Globals, Mistake> {
         match (self.has("import-globals"), self.has("export-globals")) {
             (false, false) => Ok(Globals::Private),
             (true, false) => Ok(Globals::Imported),
             (false, true) => Ok(Globals::Exported),
-            (true, true) => Err(mistake(
+            (true, true) => Err(Mistake::new(
                 "asyncify-import-globals and asyncify-export-globals cannot be combined",
                 "export the globals from the main module, and import them in the others",
             )),

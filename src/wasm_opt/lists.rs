@@ -1,21 +1,20 @@
 //! Lists of names, as they are written in an argument or in a file.
 
-use crate::terminal::mistake;
+use std::io;
+use std::path::Path;
+
+use crate::Mistake;
 
 /// C++ operators whose brackets do not pair up, the longer ones first.
 const OPERATORS: [&str; 7] = ["<=>", "<<", ">>", "<", ">", "->*", "->"];
 
-/// The entries of a list, or of the file that `@FILE` names.
-pub fn parse(list: &str) -> anyhow::Result<Vec<String>> {
+/// The entries of a list, or of the file that `@FILE` names, which `read` fetches.
+pub fn list_entries(list: &str, read: impl FnOnce(&Path) -> io::Result<String>) -> Result<Vec<String>, Mistake> {
     let Some(path) = list.strip_prefix('@') else { return Ok(split(list)) };
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        mistake(format!("cannot read the list file {path}: {error}"), "give the path of a text file, saved as UTF-8")
-    })?;
+    let help = "give the path of a text file, saved as UTF-8";
+    let text = read(path.as_ref())
+        .map_err(|error| Mistake::new(format!("cannot read the list file {path}: {error}"), help))?;
     Ok(split(text.trim_start_matches('\u{feff}')))
-}
-
-pub fn parse_all(lists: &[String]) -> anyhow::Result<Vec<String>> {
-    Ok(lists.iter().map(|list| parse(list)).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 fn split(list: &str) -> Vec<String> {

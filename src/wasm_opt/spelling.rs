@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::terminal;
+use crate::Mistake;
 
 const SHORT_FORMS: [(&str, &str); 12] = [
     ("-aimfs", "--always-inline-max-function-size"),
@@ -52,7 +52,7 @@ const FEATURES: [&str; 29] = [
     "wide-arithmetic",
 ];
 
-pub fn conventional(arguments: &[OsString]) -> anyhow::Result<Vec<OsString>> {
+pub fn conventional(arguments: &[OsString]) -> Result<Vec<OsString>, Mistake> {
     let mut rewritten = Vec::new();
     for argument in arguments {
         let text = argument.to_str().unwrap_or_default();
@@ -79,8 +79,8 @@ fn is_feature_flag(flag: &str) -> bool {
     flag == "--detect-features" || feature.is_some_and(|feature| FEATURES.contains(&feature))
 }
 
-pub fn unsupported(flag: &str) -> anyhow::Error {
-    terminal::mistake(
+pub fn unsupported(flag: &str) -> Mistake {
+    Mistake::new(
         format!("fermata does not have the pass or flag `{flag}`"),
         "--help lists what it has; for anything else, run Binaryen's wasm-opt afterwards",
     )

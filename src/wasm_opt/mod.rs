@@ -1,20 +1,27 @@
-//! `fermata opt`: the command line of Binaryen's `wasm-opt`.
+//! The command line of Binaryen's `wasm-opt`, as [`Options`]. Nothing here opens a file, prints or exits.
+//!
+//! ```
+//! let arguments = ["app.wasm", "--asyncify", "-O2", "-pa", "asyncify-imports@env.sleep"].map(Into::into);
+//! let command = wasm_fermata::wasm_opt::parse("wasm-opt", &arguments)?;
+//! let options = command.options(|list_file| std::fs::read_to_string(list_file))?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod level;
+mod lists;
 mod pass_args;
 mod spelling;
 
-use std::borrow::Cow;
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
-use wasm_fermata::{InlineLimits, KeepNames, Options, Strategy};
 
-use crate::job::{self, Job, SourceMapArgs};
-use crate::level::{self, Level};
-use crate::{files, terminal};
+use crate::{InlineLimits, KeepNames, Mistake, OptLevel, Options, Strategy};
+pub use level::{level_parser, with_default_level};
+pub use lists::list_entries;
 use pass_args::PassArgs;
 
 /// Build tools look for the number of the Binaryen release whose command line this follows.
@@ -32,26 +39,26 @@ Examples:
 /// Instrument, optimise and strip a module, with the command line of wasm-opt
 #[derive(clap::Parser)]
 #[command(display_name = "wasm-opt", version = VERSION, after_help = EXAMPLES, args_override_self = true)]
-pub struct Args {
+pub struct CommandLine {
     /// The module, as .wasm or .wat
-    input: PathBuf,
+    pub input: PathBuf,
     /// Where to write the result, which may be the input; - is stdout
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
     /// Write the text format
     #[arg(short = 'S', long, conflicts_with = "output_source_map")]
-    emit_text: bool,
+    pub emit_text: bool,
     /// Make the module able to suspend and resume
     #[arg(long)]
     asyncify: bool,
     #[arg(long, value_name = "KEY[@VALUE]", help = "An option of --asyncify", long_help = pass_args::help())]
     pass_arg: Vec<String>,
     /// Optimise: -O1 or -O2, -O3 or -O4 for speed, -O, -Os or -Oz for size
-    #[arg(short = 'O', value_name = "LEVEL")]
-    level: Option<Level>,
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = level_parser())]
+    level: Option<OptLevel>,
     /// Print no notes
     #[arg(short, long)]
-    quiet: bool,
+    pub quiet: bool,
     /// Accepted; the input is validated all the same
     #[arg(short, long)]
     no_validation: bool,
@@ -70,8 +77,24 @@ pub struct Args {
     inlining: InliningArgs,
     #[command(flatten)]
     strip: StripArgs,
+    /// Where source maps come from and go
     #[command(flatten)]
-    source_maps: SourceMapArgs,
+    pub source_maps: SourceMapArgs,
+}
+
+/// The flags that name source maps.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Source maps")]
+pub struct SourceMapArgs {
+    /// The source map of the input
+    #[arg(long, value_name = "FILE")]
+    pub input_source_map: Option<PathBuf>,
+    /// Where to write the source map of the result
+    #[arg(long, value_name = "FILE", requires = "input_source_map")]
+    pub output_source_map: Option<PathBuf>,
+    /// Where the result says that its source map is
+    #[arg(long, value_name = "URL", requires = "output_source_map")]
+    pub output_source_map_url: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -128,48 +151,37 @@ fn limit(text: &str) -> Result<u32, std::num::ParseIntError> {
     if text == "-1" { Ok(u32::MAX) } else { text.parse() }
 }
 
-/// Parses the arguments that follow `program`. Like any clap parser, it exits after `--help`.
-pub fn parse(program: &'static str, arguments: &[OsString]) -> anyhow::Result<Args> {
-    let command = Args::command().bin_name(program).no_binary_name(true);
-    let matches = command.try_get_matches_from(spelling::conventional(&level::with_default(arguments))?);
-    matches.and_then(|matches| Args::from_arg_matches(&matches)).map_err(|error| {
+/// Why a command line asks for no work.
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    /// It is malformed, or asks for `--help` or `--version`. This holds the text to print and the exit code.
+    #[error(transparent)]
+    Usage(clap::Error),
+    /// It names a pass or a flag that fermata lacks.
+    #[error(transparent)]
+    Unsupported(#[from] Mistake),
+}
+
+/// Parses the arguments that follow the name of the `program`.
+pub fn parse(program: &'static str, arguments: &[OsString]) -> Result<CommandLine, ParseError> {
+    let command = CommandLine::command().bin_name(program).no_binary_name(true);
+    let matches = command.try_get_matches_from(spelling::conventional(&with_default_level(arguments))?);
+    matches.and_then(|matches| CommandLine::from_arg_matches(&matches)).map_err(|error| {
         match (error.kind(), error.get(ContextKind::InvalidArg).map(ToString::to_string)) {
-            (ErrorKind::UnknownArgument, Some(flag)) if flag.starts_with('-') => spelling::unsupported(&flag),
-            _ => error.exit(),
+            (ErrorKind::UnknownArgument, Some(flag)) if flag.starts_with('-') => spelling::unsupported(&flag).into(),
+            _ => ParseError::Usage(error),
         }
     })
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let pass_args = PassArgs::parse(&args.pass_arg)?;
-    let job = Job { input: &args.input, source_maps: &args.source_maps };
-    let (_, mut output) = job.transform(pass_args.apply(args.options())?)?;
-    output.report.warnings.retain(|warning| !(args.quiet && warning.is_note()));
-    terminal::warnings(&output.report.warnings);
-    if pass_args.verbose() {
-        // wasm-opt prints these on stdout, where they must not mix with a module.
-        let causes = job::causes(&output.report).map(|cause| format!("[asyncify] {cause}"));
-        if args.output.as_deref().is_some_and(files::is_stdout) {
-            causes.for_each(|cause| terminal::line(&cause));
-        } else {
-            files::print(causes.map(|cause| cause + "\n").collect::<String>().as_bytes())?;
-        }
+impl CommandLine {
+    /// Whether it asks why each function is instrumented.
+    pub fn is_verbose(&self) -> bool {
+        PassArgs::parse(&self.pass_arg).is_ok_and(|arguments| arguments.has("verbose"))
     }
-    let Some(path) = &args.output else {
-        terminal::line("warning: nothing was written; name an output with -o");
-        return Ok(ExitCode::SUCCESS);
-    };
-    let module: Cow<[u8]> = if args.emit_text {
-        wasmprinter::print_bytes(&output.wasm)?.into_bytes().into()
-    } else {
-        (&output.wasm).into()
-    };
-    job.write(path, &module, output.source_map.as_deref())?;
-    Ok(ExitCode::SUCCESS)
-}
 
-impl Args {
-    fn options(&self) -> Options {
+    /// What it asks of the transformation, apart from source maps. `read` fetches a list that is given as `@FILE`.
+    pub fn options(&self, read: impl Fn(&Path) -> io::Result<String>) -> Result<Options, Mistake> {
         let names = match (self.strip.strip_debug, self.strip.debuginfo || self.emit_text) {
             (true, _) => KeepNames::Never,
             (_, true) => KeepNames::Always,
@@ -177,7 +189,7 @@ impl Args {
         };
         let options = Options::new()
             .instrument(self.asyncify)
-            .level(self.level.map(Into::into).unwrap_or_default())
+            .level(self.level.unwrap_or_default())
             .multi_value(!self.disable_multivalue)
             .allow_damaged_runtime(self.allow_damaged_runtime)
             .no_inline(&self.inlining.no_inline)
@@ -190,7 +202,7 @@ impl Args {
             .strip_producers(self.strip.strip_producers)
             .strip_target_features(self.strip.strip_target_features)
             .strip_toolchain_annotations(self.strip.strip_toolchain_annotations);
-        self.strategy.into_iter().fold(options, Options::force_strategy)
+        PassArgs::parse(&self.pass_arg)?.apply(self.strategy.into_iter().fold(options, Options::force_strategy), read)
     }
 }
 
