@@ -43,7 +43,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `cli` | yes | The `fermata` command and the `wasm_opt` module, which parses that tool's command line, with clap. |
-//! | `run` | yes | The `host` module, which awaits exports on wasmtime, and the commands `run` and `verify`. |
+//! | `run` | yes | The modules `host`, which awaits exports on wasmtime, `wasi` and `verify`, and the commands that use them. |
 //! | `walrus` | no | The `walrus` module, which takes and returns a `walrus::Module`. |
 //!
 //! A tool that only transforms should set `default-features = false`.
@@ -53,8 +53,12 @@
 #[cfg(feature = "run")]
 pub mod host;
 mod mistake;
+#[cfg(feature = "run")]
+pub mod verify;
 #[cfg(feature = "walrus")]
 pub mod walrus;
+#[cfg(feature = "run")]
+pub mod wasi;
 #[cfg(feature = "cli")]
 pub mod wasm_opt;
 

@@ -1,12 +1,15 @@
 //! What can go wrong while driving a module.
 
-/// A failure of the host driver.
+/// A failure of the host driver, or of what is built on it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The module cannot be instrumented.
     #[error(transparent)]
     Transform(#[from] crate::Error),
+    /// The module or the options do not suit what was asked.
+    #[error(transparent)]
+    Mistake(#[from] crate::Mistake),
     /// Wasmtime cannot compile or link the module, or an export is missing or has another type.
     #[error(transparent)]
     Wasmtime(wasmtime::Error),

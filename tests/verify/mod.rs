@@ -1,4 +1,4 @@
-//! `fermata verify`, through the binary.
+//! The verifier, through the library. What the command adds is tested through the binary.
 
 mod holes;
 mod own_runtime;
@@ -8,6 +8,25 @@ use std::path::Path;
 use std::process::Command;
 
 use fermata_testkit::{Outcome, run_with_input, tempdir};
+use wasm_fermata::Options;
+use wasm_fermata::verify::{Finding, Verifier};
+use wasm_fermata::wasi::WasiCtxBuilder;
+
+fn finding(module: impl AsRef<[u8]>, options: Options) -> Finding {
+    Verifier::new(module.as_ref(), options).unwrap().run(WasiCtxBuilder::new().build_p1()).unwrap()
+}
+
+/// The lines of a finding that has to be a fault.
+#[track_caller]
+fn fault(module: impl AsRef<[u8]>, options: Options) -> String {
+    let finding = finding(module, options);
+    assert!(!finding.is_sound(), "{finding:?}");
+    finding.lines().join("\n")
+}
+
+fn removing(function: &str) -> Options {
+    Options::new().remove_functions([function])
+}
 
 fn verify_in(directory: &Path, module: impl AsRef<[u8]>, arguments: &[&str], input: &[u8]) -> Outcome {
     std::fs::write(directory.join("program.wasm"), module).unwrap();

@@ -1,8 +1,10 @@
 //! Programs that suspend themselves, with their own runtime or with tasks.
 
 use fermata_testkit::{Clang, tools};
+use wasm_fermata::verify::Finding;
+use wasm_fermata::{OptLevel, Options};
 
-use crate::verify::{assert_contains, failure, verify};
+use crate::verify::{assert_contains, fault, finding, removing, verify};
 
 /// `$drive` runs `$work`, and resumes it once. The buffer ends at `end`.
 fn runtime(end: u32, after: &str) -> String {
@@ -33,26 +35,29 @@ fn a_sound_runtime_runs_once() {
     let outcome = verify(generator, &["--ignore-imports"]).success();
     assert_eq!(outcome.stdout.matches("sum 385").count(), 1);
     assert_contains(&outcome.stderr, "verified: the program suspended itself");
-    verify(runtime(1000, "(call $drive)"), &[]).success();
+    assert_eq!(finding(runtime(1000, "(call $drive)"), Options::new()), Finding::Checked { exit_code: 0 });
 }
 
 #[test]
 fn a_hole_is_named_though_the_controls_move_every_index() {
-    let messages = failure(runtime(1000, "(call $drive)"), &["--remove", "work", "-O2"]);
+    let messages = fault(runtime(1000, "(call $drive)"), removing("work").level(OptLevel::O2));
     assert!(messages.starts_with("error: `work` was on the stack"), "{messages}");
     assert!(!messages.contains("further up"), "{messages}");
 }
 
 #[test]
 fn a_full_buffer_the_programs_own_trap_and_no_suspension_are_told_from_a_hole() {
-    assert_contains(&failure(runtime(8, "(call $drive)"), &[]), "the buffer is probably full");
-    assert_contains(&failure(runtime(1000, "(call $drive) (unreachable)"), &[]), "of its own");
-    assert_contains(&failure(runtime(1000, ""), &[]), "never suspended");
+    assert_contains(&fault(runtime(8, "(call $drive)"), Options::new()), "the buffer is probably full");
+    assert_contains(&fault(runtime(1000, "(call $drive) (unreachable)"), Options::new()), "of its own");
+    assert_contains(&fault(runtime(1000, ""), Options::new()), "never suspended");
 }
 
 #[test]
 fn an_unwind_that_nothing_stops_is_no_success() {
-    assert_contains(&failure(runtime(1000, "(call $pause)"), &[]), "`_start` returned in the middle of an unwind");
+    assert_contains(
+        &fault(runtime(1000, "(call $pause)"), Options::new()),
+        "`_start` returned in the middle of an unwind",
+    );
 }
 
 fn with_tasks(main: &str) -> Vec<u8> {
@@ -70,11 +75,11 @@ fn with_tasks(main: &str) -> Vec<u8> {
 fn tasks_are_checked_too() {
     let program = with_tasks("fermata_task *task = fermata_spawn(worker, 0); take_turn(); fermata_join(task);");
     assert_eq!(verify(&program, &[]).success().stdout, "turn\nturn\n");
-    assert_contains(&failure(&program, &["--remove", "take_turn"]), "error: `take_turn` was on the stack");
+    assert_contains(&fault(&program, removing("take_turn")), "error: `take_turn` was on the stack");
 }
 
 #[test]
 fn a_deadlock_is_no_success() {
     let program = with_tasks("int value; fermata_chan_recv(fermata_chan_new(sizeof value, 0), &value);");
-    assert_contains(&failure(program, &[]), "one of the scheduler's failures");
+    assert_contains(&fault(program, Options::new()), "one of the scheduler's failures");
 }

@@ -1,8 +1,10 @@
 //! Sound programs: the second run sees the world of the first, and leaves no trace in it.
 
 use fermata_testkit::{Clang, tempdir};
+use wasm_fermata::Options;
+use wasm_fermata::verify::{Ending, Finding};
 
-use crate::verify::{assert_contains, command, failure, verify, verify_in};
+use crate::verify::{assert_contains, command, failure, fault, finding, removing, verify, verify_in};
 
 #[test]
 fn a_match_reports_suspensions_and_the_peak_buffer_use() {
@@ -88,21 +90,21 @@ fn input_clocks_and_randomness_repeat_and_files_change_once() {
 
 #[test]
 fn a_run_without_a_suspension_is_no_success() {
-    assert_contains(&failure(command(r#"(func (export "_start"))"#), &[]), "never suspended");
+    assert_contains(&fault(command(r#"(func (export "_start"))"#), Options::new()), "never suspended");
     let pauses = command(r#"(func (export "_start") (drop (call $pause)))"#);
-    assert_contains(&failure(pauses, &["--blocking", "*.proc_exit"]), "never suspended");
+    assert_contains(&fault(pauses, Options::new().blocking(["*.proc_exit"])), "never suspended");
 }
 
 #[test]
 fn the_programs_own_trap_is_not_taken_for_a_hole() {
     let module = command(r#"(func $abort (unreachable)) (func (export "_start") (drop (call $pause)) (call $abort))"#);
-    assert_contains(&verify(module, &[]).success().stderr, "the same output and a trap (");
+    assert!(matches!(finding(module, Options::new()), Finding::Same { ending: Ending::Trap(_), .. }));
 }
 
 #[test]
 fn a_start_function_runs_without_suspending() {
     let module = command(r#"(func $main (export "_start") (drop (call $pause))) (start $main)"#);
-    assert_contains(&verify(module, &[]).success().stderr, "with 1 suspension and");
+    assert!(matches!(finding(module, Options::new()), Finding::Same { suspensions: 1, .. }));
 }
 
 /// `$count` leaves by a tail call, so no check sees that it is not instrumented, and a rewind runs it again.
@@ -135,8 +137,8 @@ fn a_difference_in_output_exit_code_or_ending_is_reported() {
         (if_twice("(unreachable)"), "but the instrumented program with a trap"),
         (if_twice(print), "the original had ended"),
     ] {
-        verify(counts_twice(&then), &[]).success();
-        assert_contains(&failure(counts_twice(&then), &["--remove", "count"]), difference);
+        assert!(finding(counts_twice(&then), Options::new()).is_sound());
+        assert_contains(&fault(counts_twice(&then), removing("count")), difference);
     }
 }
 

@@ -26,16 +26,28 @@ pub fn line(text: &str) {
 
 pub fn error(error: &anyhow::Error) {
     let message = format!("error: {error:#}");
-    let cause = error.downcast_ref::<wasm_fermata::Error>();
+    let origin = origin(error);
+    let cause = origin.downcast_ref::<wasm_fermata::Error>();
     // A mistake in the text format ends with an excerpt, of several lines.
     let excerpt = message.rfind("\n     --> ").filter(|_| matches!(cause, Some(wasm_fermata::Error::Text { .. })));
     let (headline, excerpt) = message.split_at(excerpt.unwrap_or(message.len()));
     line(headline);
     excerpt.lines().skip(1).for_each(line);
-    let of_mistake = || error.downcast_ref::<Mistake>().map(|mistake| mistake.help.to_owned());
+    let of_mistake = || origin.downcast_ref::<Mistake>().map(|mistake| mistake.help.to_owned());
     if let Some(help) = cause.map(wasm_fermata::Error::help).or_else(of_mistake) {
         line(&format!("help: {help}"));
     }
+}
+
+/// The error that knows the remedy, which the driver may have wrapped.
+fn origin(error: &anyhow::Error) -> &(dyn std::error::Error + 'static) {
+    #[cfg(feature = "run")]
+    match error.downcast_ref() {
+        Some(wasm_fermata::host::Error::Transform(cause)) => return cause,
+        Some(wasm_fermata::host::Error::Mistake(mistake)) => return mistake,
+        _ => {}
+    }
+    error.chain().find(|cause| cause.is::<wasm_fermata::Error>() || cause.is::<Mistake>()).unwrap_or(error.as_ref())
 }
 
 pub fn warnings(warnings: &[Warning]) {

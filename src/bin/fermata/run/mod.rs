@@ -7,13 +7,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use wasm_fermata::wasi::{Command, I32Exit};
 use wasmparser::{Parser, Payload};
-use wasmtime::{Module, Store, Trap};
-use wasmtime_wasi::I32Exit;
+use wasmtime::Trap;
 
 use crate::instrument::TransformArgs;
-use crate::wasi::{self, TRAP_EXIT_CODE, WasiArgs};
+use crate::wasi::WasiArgs;
 use crate::{files, terminal};
+
+/// As in `wasmtime run`.
+const TRAP_EXIT_CODE: u8 = 134;
 
 const AFTER_HELP: &str = "\
 Exit codes:
@@ -45,20 +48,12 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let in_module = || path.display().to_string();
     let input = files::read(path)?;
     let wasm = runnable(path, &input, &args.transform).with_context(in_module)?;
-
-    let engine = wasi::engine()?;
-    let module = Module::new(&engine, wasm).map_err(anyhow::Error::from).with_context(in_module)?;
-    let linker = wasi::linker(&engine, |context| context)?;
-    let linked = wasi::link_command(&linker, &module).with_context(in_module)?;
-
-    let mut store = Store::new(&engine, args.wasi.context(path, arguments)?.inherit_stdio().build_p1());
+    let command = Command::load(&wasm).with_context(in_module)?;
+    let context = args.wasi.context(path, arguments)?;
     if let Some(limit) = args.timeout {
         timeout::start(limit);
     }
-    let outcome = linked
-        .instantiate(&mut store)
-        .and_then(|instance| instance.get_typed_func::<(), ()>(&mut store, "_start")?.call(&mut store, ()));
-    Ok(outcome.map_or_else(|error| stopped(&error), |()| ExitCode::SUCCESS))
+    Ok(command.run(context).map_or_else(|error| stopped(&error), |()| ExitCode::SUCCESS))
 }
 
 /// The module as a binary, instrumented if it has imports that only fermata provides.

@@ -1,22 +1,17 @@
 //! Runs a program that suspends itself. It has no uninstrumented form, so it runs once, with the checks on.
 
-use wasm_fermata::{Globals, Options, Suspender, TaskFailure};
-use wasmtime::{Global, Instance, Module, Store, Val, ValType};
-use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime::{Global, Instance, Store, Val, ValType};
 
-use super::{Ending, Finding, Subject, hole};
-use crate::wasi;
+use super::{Ending, Finding, Verifier, hole};
+use crate::host::Error;
+use crate::wasi::{self, Command, WasiP1Ctx};
+use crate::{Globals, Options, Suspender, TaskFailure};
 
-pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::Result<Finding> {
-    let output = wasm_fermata::transform(subject.binary, &options.globals(Globals::Exported))?;
-    let module = Module::new(&subject.engine, &output.wasm)?;
-    let linker = wasi::linker(&subject.engine, |context| context)?;
-    let linked = wasi::link_command(&linker, &module)?;
-
-    let mut store = Store::new(&subject.engine, context);
-    let instance = linked.instantiate(&mut store)?;
-    let probe = Probe::attach(instance, &mut store)?;
-    let ending = match instance.get_typed_func::<(), ()>(&mut store, "_start")?.call(&mut store, ()) {
+pub fn run(verifier: &Verifier, options: Options, context: WasiP1Ctx) -> Result<Finding, Error> {
+    let output = crate::transform(&verifier.binary, &options.globals(Globals::Exported))?;
+    let (mut store, instance) = Command::load(&output.wasm)?.instantiate(context).map_err(Error::Trap)?;
+    let probe = Probe::attach(instance, &mut store).map_err(Error::Wasmtime)?;
+    let ending = match wasi::start(instance, &mut store) {
         Ok(()) if probe.is_suspending(&mut store) => {
             let help = "a WASI host cannot resume it; call `asyncify.stop_unwind` before `_start` returns";
             return Ok(Finding::fault("`_start` returned in the middle of an unwind or a rewind", help));
@@ -24,13 +19,13 @@ pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::R
         Ok(()) => Ending::Exit(0),
         Err(trap) => match Ending::of(&trap) {
             Ending::Trap(_) if probe.is_suspending(&mut store) => {
-                return Ok(hole::Stack::new(&subject.explanation, &output, &trap).after_trap(&trap));
+                return Ok(hole::Backtrace::new(&verifier.explanation, &output, &trap).after_trap(&trap));
             }
             ending => ending,
         },
     };
 
-    let uses_tasks = subject.explanation.suspender() == Suspender::Scheduler;
+    let uses_tasks = verifier.explanation.suspender() == Suspender::Scheduler;
     Ok(match ending {
         Ending::Trap(_) => Finding::fault(
             format!("the program ended with {ending} of its own, outside any unwind or rewind"),
@@ -41,9 +36,7 @@ pub fn run(subject: &Subject, options: Options, context: WasiP1Ctx) -> anyhow::R
             "see the scheduler's message above; if there is none, give the program another exit code",
         ),
         _ if !probe.has_unwound(&mut store) => Finding::never_suspended("give it input that makes it switch"),
-        _ => Finding::Sound(format!(
-            "the program suspended itself and ended with {ending}; every function that an unwind passed is instrumented"
-        )),
+        Ending::Exit(exit_code) => Finding::Checked { exit_code },
     })
 }
 

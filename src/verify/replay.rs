@@ -2,19 +2,24 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
 
-use wasm_fermata::Options;
-use wasm_fermata::host::{self, Data, Linker, Program, Step};
-use wasmtime::{Caller, Module, Store, Val, bail};
+use wasmtime::{Caller, Engine, Module, Store, Val, bail};
 
 use super::record::{self, Call, Recording, Request};
-use super::{Ending, Finding, Subject, hole};
-use crate::terminal;
+use super::{Ending, Finding, Verifier, hole};
+use crate::host::{Data, Error, Linker, Program, Step};
+use crate::{Explanation, Mistake, Options};
 
-pub struct Instrumented(Program<Replayer>);
+pub struct Instrumented<'v> {
+    program: Program<Replayer>,
+    engine: Engine,
+    explanation: &'v Explanation,
+}
 
 struct Replayer {
     calls: Arc<[Call]>,
@@ -44,11 +49,12 @@ struct Tally {
     peak_buffer: usize,
 }
 
-impl Instrumented {
-    pub fn load(subject: &Subject, original: &Module, options: &Options) -> anyhow::Result<Self> {
-        let blocking = subject.explanation.functions().iter().filter(|function| function.can_suspend);
+impl<'v> Instrumented<'v> {
+    pub fn load(verifier: &'v Verifier, original: &Module, options: &Options) -> Result<Self, Error> {
+        let (explanation, engine) = (&verifier.explanation, original.engine().clone());
+        let blocking = explanation.functions().iter().filter(|function| function.can_suspend);
         let blocking: HashSet<_> = blocking.filter_map(|function| Some(function.import.as_ref()?.1.as_str())).collect();
-        let mut linker = Linker::new(&subject.engine);
+        let mut linker = Linker::new(&engine);
         linker.allow_shadowing(true);
         for (module, name, ty) in record::imports(original) {
             let import = Arc::from(name);
@@ -57,42 +63,44 @@ impl Instrumented {
                     move |caller, params, (), results| replay(caller, &import, params, results)
                 })?;
             } else {
-                linker.func_new(module, name, ty, move |mut caller, params, results| {
-                    replay(&mut caller, &import, params, results)
-                })?;
+                linker
+                    .func_new(module, name, ty, move |mut caller, params, results| {
+                        replay(&mut caller, &import, params, results)
+                    })
+                    .map_err(Error::Wasmtime)?;
             }
         }
-        linker.compile(subject.binary, options.clone()).map(Self).map_err(|error| match error {
-            host::Error::Transform(wasm_fermata::Error::SecondaryMemory { .. }) => {
-                terminal::mistake("`fermata verify` keeps buffers in a memory of its own", "leave out --memory")
+        let program = linker.compile(&verifier.binary, options.clone()).map_err(|error| match error {
+            Error::Transform(crate::Error::SecondaryMemory { .. }) => {
+                Mistake::new("`fermata verify` keeps buffers in a memory of its own", "leave out --memory").into()
             }
-            host::Error::Transform(error) => error.into(),
-            error => error.into(),
-        })
+            error => error,
+        })?;
+        Ok(Self { program, engine, explanation })
     }
 
-    pub fn replay(&self, subject: &Subject, recording: &Recording) -> anyhow::Result<Finding> {
+    pub fn replay(&self, recording: &Recording) -> Result<Finding, Error> {
         let (mut tally, made) = (Tally::default(), Arc::new(AtomicUsize::new(0)));
         let replayer = Replayer { calls: recording.calls.clone(), made: made.clone(), is_instantiated: false };
-        let store = Store::new(&subject.engine, Data::new(replayer));
-        let outcome = tokio::runtime::Builder::new_current_thread().build()?.block_on(self.run(store, &mut tally));
-        let stack = |trap| hole::Stack::new(&subject.explanation, self.0.output(), trap);
-        let ending = match &outcome {
+        let store = Store::new(&self.engine, Data::new(replayer));
+        let outcome = spin(self.run(store, &mut tally));
+        let stack = |trap: &_| hole::Backtrace::new(self.explanation, self.program.output(), trap);
+        let ending = match outcome {
             Ok(()) => Ending::Exit(0),
-            Err(host::Error::TrapWhileSuspending(trap)) => return Ok(stack(trap).after_trap(trap)),
-            Err(host::Error::CannotSuspend(trap)) => return Ok(stack(trap).before_unwind()),
-            Err(host::Error::Trap(trap)) if trap.is::<Over>() => recording.ending.clone(),
-            Err(host::Error::Trap(trap)) => match trap.downcast_ref::<Divergence>() {
+            Err(Error::TrapWhileSuspending(trap)) => return Ok(stack(&trap).after_trap(&trap)),
+            Err(Error::CannotSuspend(trap)) => return Ok(stack(&trap).before_unwind()),
+            Err(Error::Trap(trap)) if trap.is::<Over>() => recording.ending.clone(),
+            Err(Error::Trap(trap)) => match trap.downcast_ref::<Divergence>() {
                 Some(divergence) => return Ok(Finding::fault(divergence, UNEXPLAINED)),
-                None => Ending::of(trap),
+                None => Ending::of(&trap),
             },
-            Err(error) => anyhow::bail!("{error:#}"),
+            Err(error) => return Err(error),
         };
-        Ok(compare(recording, &ending, made.load(Relaxed), &tally))
+        Ok(compare(recording, ending, made.load(Relaxed), tally))
     }
 
-    async fn run(&self, store: Store<Data<Replayer>>, tally: &mut Tally) -> Result<(), host::Error> {
-        let instance = self.0.instantiate(store)?;
+    async fn run(&self, store: Store<Data<Replayer>>, tally: &mut Tally) -> Result<(), Error> {
+        let instance = self.program.instantiate(store)?;
         instance.with(|mut store, _| store.data_mut().is_instantiated = true).await?;
         let mut step = instance.start::<(), ()>("_start", ()).await?;
         while let Step::Suspended(call) = step {
@@ -107,9 +115,9 @@ impl Instrumented {
 const UNEXPLAINED: &str = "try without function lists, since a removed function that ends in a tail call runs twice \
     unseen; if it still differs, and not by running out of stack, please report a bug in fermata";
 
-fn compare(recording: &Recording, ending: &Ending, made: usize, tally: &Tally) -> Finding {
+fn compare(recording: &Recording, ending: Ending, made: usize, tally: Tally) -> Finding {
     let (expected, calls) = (&recording.ending, recording.calls.len());
-    if (ending, made) != (expected, calls) {
+    if (&ending, made) != (expected, calls) {
         let original = format!("the original ended with {expected} after {calls} calls of WASI");
         return Finding::fault(
             format!("{original}, but the instrumented program with {ending} after {made}"),
@@ -117,15 +125,22 @@ fn compare(recording: &Recording, ending: &Ending, made: usize, tally: &Tally) -
         );
     }
     let Tally { suspensions, peak_buffer } = tally;
-    if *suspensions == 0 {
+    if suspensions == 0 {
         return Finding::never_suspended(
             "give it input that reaches a blocking import, or name others with --blocking",
         );
     }
-    let suspensions = format!("{suspensions} suspension{}", if *suspensions == 1 { "" } else { "s" });
-    Finding::Sound(format!(
-        "the same output and {ending}, with {suspensions} and a peak buffer use of {peak_buffer} bytes"
-    ))
+    Finding::Same { ending, suspensions, peak_buffer }
+}
+
+/// Runs a future that only ever yields.
+fn spin<F: Future>(future: F) -> F::Output {
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return output;
+        }
+    }
 }
 
 async fn pause(may_suspend: bool) -> wasmtime::Result<()> {

@@ -3,13 +3,13 @@
 //! With checks on, a call that is not a site traps if it comes back unwinding, so the top frame made
 //! that call. A full buffer traps in the same state, and the instructions before the trap tell which it was.
 
-use wasm_fermata::{Explanation, FunctionInfo, Obstacle, Output, Verdict};
 use wasmparser::{Operator, Parser, Payload};
 use wasmtime::{Trap, WasmBacktrace};
 
 use super::{Ending, Finding};
+use crate::{Explanation, FunctionInfo, Obstacle, Output, Verdict};
 
-pub struct Stack<'a> {
+pub struct Backtrace<'a> {
     explanation: &'a Explanation,
     output: &'a Output,
     /// Innermost first, without the functions that fermata added.
@@ -25,12 +25,12 @@ enum Checked {
     Indirect,
 }
 
-impl<'a> Stack<'a> {
+impl<'a> Backtrace<'a> {
     pub fn new(explanation: &'a Explanation, output: &'a Output, trap: &wasmtime::Error) -> Self {
         let frames = trap.downcast_ref().map_or(&[][..], WasmBacktrace::frames);
         let offset = frames.first().and_then(|top| top.module_offset());
-        let stack = Self { explanation, output, frames: Vec::new(), offset };
-        Self { frames: frames.iter().filter_map(|frame| stack.function(frame.func_index())).collect(), ..stack }
+        let backtrace = Self { explanation, output, frames: Vec::new(), offset };
+        Self { frames: frames.iter().filter_map(|frame| backtrace.function(frame.func_index())).collect(), ..backtrace }
     }
 
     /// For a trap during an unwind or a rewind.
@@ -66,29 +66,26 @@ impl<'a> Stack<'a> {
 
     fn blame(&self, function: &FunctionInfo, called_indirectly: bool) -> Finding {
         let name = function.name();
-        let mut lines = vec![match function.is_instrumented {
-            true => format!("error: `{name}` was on the stack at a suspension, in a call that is not instrumented"),
-            false => format!("error: `{name}` was on the stack at a suspension, but is not instrumented"),
-        }];
+        let message = match function.is_instrumented {
+            true => format!("`{name}` was on the stack at a suspension, in a call that is not instrumented"),
+            false => format!("`{name}` was on the stack at a suspension, but is not instrumented"),
+        };
         let cut = match self.cut(function) {
             Some((at, obstacle)) if at == function || !called_indirectly => Some((at, obstacle)),
             _ => called_indirectly.then_some((function, Obstacle::IndirectIgnored)),
         };
-        if let Some((at, obstacle)) = cut {
-            lines.push(format!("note: `{}` {obstacle}", at.name()));
-        }
+        let mut notes = Vec::from_iter(cut.map(|(at, obstacle)| format!("`{}` {obstacle}", at.name())));
         let culprit = cut.map_or(function, |(at, _)| at);
         let others = self.other_holes(culprit);
-        lines
-            .extend(others.iter().map(|(other, obstacle)| format!("note: `{}`, further up, {obstacle}", other.name())));
-        lines.push(match cut.map(|(_, obstacle)| obstacle) {
-            Some(Obstacle::Removed) => format!("help: stop removing `{}`", culprit.symbol),
-            Some(Obstacle::NotInOnlyList) => format!("help: put `{}` on the only-list", culprit.symbol),
-            Some(Obstacle::IndirectIgnored) => format!("help: drop --ignore-indirect, or --add `{}`", culprit.symbol),
-            Some(Obstacle::StopsUnwinds) => "help: a function that stops an unwind must not let it go on".to_owned(),
-            Some(Obstacle::NotPropagated) | None => format!("help: --add `{}`", function.symbol),
-        });
-        Finding::Fault { lines }
+        notes.extend(others.iter().map(|(other, obstacle)| format!("`{}`, further up, {obstacle}", other.name())));
+        let help = match cut.map(|(_, obstacle)| obstacle) {
+            Some(Obstacle::Removed) => format!("stop removing `{}`", culprit.symbol),
+            Some(Obstacle::NotInOnlyList) => format!("put `{}` on the only-list", culprit.symbol),
+            Some(Obstacle::IndirectIgnored) => format!("drop --ignore-indirect, or --add `{}`", culprit.symbol),
+            Some(Obstacle::StopsUnwinds) => "a function that stops an unwind must not let it go on".to_owned(),
+            Some(Obstacle::NotPropagated) | None => format!("--add `{}`", function.symbol),
+        };
+        Finding::Fault { message, notes, help }
     }
 
     fn cut(&self, function: &FunctionInfo) -> Option<(&'a FunctionInfo, Obstacle)> {

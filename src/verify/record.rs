@@ -4,12 +4,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use wasmtime::{Caller, Extern, FuncType, Instance, Linker, Memory, Module, Store, Val, format_err};
-use wasmtime_wasi::p1::WasiP1Ctx;
 
+use super::Ending;
 use super::effects::{self, Watch, Write};
-use super::{Ending, Subject};
-use crate::terminal;
-use crate::wasi::link_command;
+use crate::Mistake;
+use crate::host::Error;
+use crate::wasi::{self, WasiP1Ctx, link_command};
 
 /// How much of a call's data is kept to be shown.
 const EXCERPT: usize = 120;
@@ -76,14 +76,14 @@ struct Recorder {
 }
 
 impl Original {
-    pub fn load(subject: &Subject) -> anyhow::Result<Self> {
-        let module = Module::new(&subject.engine, subject.binary)?;
-        let wasi = crate::wasi::linker(&subject.engine, |recorder: &mut Recorder| &mut recorder.wasi)?;
+    pub fn load(binary: &[u8]) -> Result<Self, Error> {
+        let module = Module::new(&wasi::engine()?, binary).map_err(Error::Wasmtime)?;
+        let wasi = wasi::linker(module.engine(), |recorder: &mut Recorder| &mut recorder.wasi)?;
         link_command(&wasi, &module)?;
         let memory = module.get_export("memory");
         if !memory.is_some_and(|memory| memory.memory().is_some_and(|ty| !ty.is_shared() && !ty.is_64())) {
             let help = "`fermata verify` runs programs for wasm32-wasip1, without threads";
-            return Err(terminal::mistake("it exports no unshared 32-bit memory named `memory`", help));
+            return Err(Mistake::new("it exports no unshared 32-bit memory named `memory`", help).into());
         }
         Ok(Self { module, wasi })
     }
@@ -92,7 +92,7 @@ impl Original {
         &self.module
     }
 
-    pub fn run(&self, wasi: WasiP1Ctx) -> anyhow::Result<Recording> {
+    pub fn run(&self, wasi: WasiP1Ctx) -> wasmtime::Result<Recording> {
         let engine = self.module.engine();
         let forwarder = Arc::new(Forwarder { module: forwarder_module(&self.module)?, wasi: self.wasi.clone() });
         let mut linker = Linker::new(engine);
@@ -104,9 +104,8 @@ impl Original {
             })?;
         }
         let mut store = Store::new(engine, Recorder { wasi, calls: Vec::new(), forwarder: None });
-        let outcome = linker
-            .instantiate(&mut store, &self.module)
-            .and_then(|instance| instance.get_typed_func::<(), ()>(&mut store, "_start")?.call(&mut store, ()));
+        let outcome =
+            linker.instantiate(&mut store, &self.module).and_then(|instance| wasi::start(instance, &mut store));
         let ending = outcome.map_or_else(|error| Ending::of(&error), |()| Ending::Exit(0));
         Ok(Recording { calls: store.into_data().calls.into(), ending })
     }
@@ -151,7 +150,7 @@ impl Forwarder {
 }
 
 /// A module that exports the guest's memory, and a function that calls each of its imports.
-fn forwarder_module(guest: &Module) -> anyhow::Result<Module> {
+fn forwarder_module(guest: &Module) -> wasmtime::Result<Module> {
     // These have been linked against WASI, so their names are plain words.
     let distinct: std::collections::BTreeMap<_, _> =
         imports(guest).map(|(module, name, ty)| (name, (module, ty))).collect();
@@ -165,5 +164,5 @@ fn forwarder_module(guest: &Module) -> anyhow::Result<Module> {
     }
     let text =
         format!(r#"(module {declarations} (memory (export "memory") (import "guest" "memory") 0) {definitions})"#);
-    Ok(Module::new(guest.engine(), wasm_fermata::to_binary(text.as_bytes())?)?)
+    Module::new(guest.engine(), crate::to_binary(text.as_bytes())?)
 }

@@ -1,0 +1,71 @@
+//! Runs a command for WASI preview 1 on wasmtime, as `fermata run` does.
+
+use std::num::NonZeroUsize;
+
+use wasmtime::{Config, Engine, Instance, InstancePre, Linker, Module, Store, WasmBacktraceDetails};
+use wasmtime_wasi::p1;
+pub use wasmtime_wasi::p1::WasiP1Ctx;
+pub use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+
+use crate::Mistake;
+use crate::host::Error;
+
+/// A compiled program that needs only WASI.
+pub struct Command(InstancePre<WasiP1Ctx>);
+
+impl Command {
+    /// Compiles a binary as it is, and links it.
+    pub fn load(wasm: &[u8]) -> Result<Self, Error> {
+        let module = Module::new(&engine()?, wasm).map_err(Error::Wasmtime)?;
+        link_command(&linker(module.engine(), |context| context)?, &module).map(Self)
+    }
+
+    /// Runs it to its end, on this thread, which must not be an async runtime's. `proc_exit` gives an [`I32Exit`].
+    pub fn run(&self, context: WasiP1Ctx) -> wasmtime::Result<()> {
+        let (mut store, instance) = self.instantiate(context)?;
+        start(instance, &mut store)
+    }
+
+    pub(crate) fn instantiate(&self, context: WasiP1Ctx) -> wasmtime::Result<(Store<WasiP1Ctx>, Instance)> {
+        let mut store = Store::new(self.0.module().engine(), context);
+        self.0.instantiate(&mut store).map(|instance| (store, instance))
+    }
+}
+
+pub(crate) fn start<T>(instance: Instance, store: &mut Store<T>) -> wasmtime::Result<()> {
+    instance.get_typed_func::<(), ()>(&mut *store, "_start")?.call(store, ())
+}
+
+/// WASI preview 1, for a store from which `context` picks its state.
+pub(crate) fn linker<T: Send + 'static>(
+    engine: &Engine,
+    context: fn(&mut T) -> &mut WasiP1Ctx,
+) -> Result<Linker<T>, Error> {
+    let mut linker = Linker::new(engine);
+    p1::add_to_linker_sync(&mut linker, context).map_err(Error::Wasmtime)?;
+    // wasmtime's own traps on a code above 125, such as that of `return -1`.
+    let exit = |code: i32| -> wasmtime::Result<()> { Err(I32Exit(code).into()) };
+    linker.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "proc_exit", exit).map_err(Error::Wasmtime)?;
+    Ok(linker)
+}
+
+/// Checks that a module is a program that needs only WASI, and links it.
+pub(crate) fn link_command<T: 'static>(wasi: &Linker<T>, module: &Module) -> Result<InstancePre<T>, Error> {
+    const HELP: &str = "only commands for WASI preview 1 can be run here; call other modules from a host of your own";
+    let linked = wasi.instantiate_pre(module).map_err(|error| Mistake::new(format!("{error:#}"), HELP))?;
+    let start = module.get_export("_start").and_then(|export| export.func().cloned());
+    if start.is_none_or(|ty| ty.params().len() + ty.results().len() > 0) {
+        return Err(Mistake::new("it exports no `_start` function without parameters or results", HELP).into());
+    }
+    Ok(linked)
+}
+
+/// An engine with every feature that fermata accepts and wasmtime has.
+pub(crate) fn engine() -> Result<Engine, Error> {
+    let mut config = Config::new();
+    config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
+    config.wasm_memory64(true).wasm_multi_memory(true).wasm_threads(true).shared_memory(true);
+    config.wasm_wide_arithmetic(true).wasm_custom_page_sizes(true).wasm_branch_hinting(true);
+    config.wasm_backtrace_details(WasmBacktraceDetails::Enable).wasm_backtrace_max_frames(NonZeroUsize::new(200));
+    Engine::new(&config).map_err(Error::Wasmtime)
+}
