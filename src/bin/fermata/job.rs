@@ -6,7 +6,8 @@ use anyhow::Context;
 use wasm_fermata::wasm_opt::SourceMapArgs;
 use wasm_fermata::{Options, Output, Report};
 
-use crate::{files, progress, terminal};
+use crate::files::{self, MODULE, SOURCE_MAP};
+use crate::{progress, terminal};
 
 pub struct Job<'a> {
     pub input: &'a Path,
@@ -16,7 +17,7 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Returns the size of the input as a binary, and the result.
     pub fn transform(&self, mut options: Options) -> anyhow::Result<(usize, Output)> {
-        let map = self.source_maps.input_source_map.as_deref().map(files::read).transpose()?;
+        let map = self.source_maps.input_source_map.as_deref().map(|path| files::read(path, SOURCE_MAP)).transpose()?;
         // A map that nobody writes must not leave a URL in the module.
         if let (Some(map), Some(_)) = (map, &self.source_maps.output_source_map) {
             options = options.source_map(map);
@@ -26,21 +27,16 @@ impl Job<'_> {
         }
         progress::during(options, |options| {
             let name = || self.input.display().to_string();
-            let input = files::read(self.input)?;
+            let input = files::read(self.input, MODULE)?;
             let binary = wasm_fermata::to_binary(&input).with_context(name)?;
             Ok((binary.len(), wasm_fermata::transform(&binary, options).with_context(name)?))
         })
     }
 
     pub fn write(&self, path: &Path, module: &[u8], source_map: Option<&[u8]>) -> anyhow::Result<()> {
-        match self.source_maps.output_source_map.as_deref().zip(source_map) {
-            Some((map_path, _)) if map_path == path => {
-                let message = format!("{} is the output for both the module and its source map", path.display());
-                Err(terminal::mistake(message, "give --output-source-map a file of its own"))
-            }
-            Some(source_map) => files::write_all(&[source_map, (path, module)]),
-            None => files::write(path, module),
-        }
+        let map = self.source_maps.output_source_map.as_deref().zip(source_map);
+        let map = map.map(|(path, contents)| (path, SOURCE_MAP, contents));
+        files::write(&Vec::from_iter(map.into_iter().chain([(path, MODULE, module)])))
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let in_module = || args.module.display().to_string();
-    let input = files::read(&args.module)?;
+    let input = files::read(&args.module, files::MODULE)?;
     let verifier = Verifier::new(&input, args.transform.options()?).with_context(in_module)?;
     terminal::warnings(verifier.warnings());
     let finding = verifier.run(args.wasi.context(&args.module, &args.arguments)?).with_context(in_module)?;

@@ -49,7 +49,7 @@ enum Format {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let input = files::read(&args.module)?;
+    let input = files::read(&args.module, files::MODULE)?;
     let options = args.transform.options()?;
     let module = || args.module.display().to_string();
     let explanation = wasm_fermata::explain(&input, &options).with_context(module)?;

@@ -46,7 +46,7 @@ pub struct Args {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let (path, arguments) = (Path::new(&args.command[0]), &args.command[1..]);
     let in_module = || path.display().to_string();
-    let input = files::read(path)?;
+    let input = files::read(path, files::MODULE)?;
     let wasm = runnable(path, &input, &args.transform).with_context(in_module)?;
     let command = Command::load(&wasm).with_context(in_module)?;
     let context = args.wasi.context(path, arguments)?;
