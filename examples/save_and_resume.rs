@@ -6,8 +6,7 @@
 //!     cargo run --example save_and_resume -- sum.snapshot 22
 //!     cargo run --example save_and_resume -- sum.snapshot 0
 //!
-//! A snapshot belongs to the exact module that made it. Change `GUEST`, the options or the version of
-//! fermata between two runs, and `restore` refuses the file if the instrumented code differs at all.
+//! The options and the version of fermata may change between two runs. If `GUEST` does, `restore` refuses the file.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;

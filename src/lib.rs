@@ -63,6 +63,8 @@ pub mod wasi;
 pub mod wasm_opt;
 
 pub use mistake::Mistake;
+#[cfg(feature = "run")]
+use wasm_fermata_transforms::driver_exports;
 // The transformation.
 pub use wasm_fermata_transforms::{C_HEADER, to_binary, transform};
 // Its options.

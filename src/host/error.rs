@@ -39,7 +39,13 @@ pub enum Error {
     /// The bytes are not a whole snapshot.
     #[error("this is not a snapshot, or it is damaged")]
     DamagedSnapshot,
-    /// A capture can be resumed only by the very code that made it.
-    #[error("the snapshot was made by another module, with other options or by another version of fermata")]
+    /// The snapshot belongs to another module, or to one in which fewer imports block.
+    #[error("the snapshot was saved from another module, or with fewer blocking imports")]
     ForeignSnapshot,
+    /// The snapshot has format 1, and has to go through [`upgrade_snapshot`](super::upgrade_snapshot) first.
+    #[error("the snapshot has format 1: run `fermata snapshot upgrade OLD --module INSTRUMENTED -o NEW`")]
+    OldSnapshot,
+    /// A later release saved the snapshot.
+    #[error("the snapshot has a newer format than this release knows: update fermata")]
+    NewerSnapshot,
 }

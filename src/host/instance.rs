@@ -6,8 +6,7 @@ use wasmtime::{AsContextMut, StoreContextMut, WasmParams, WasmResults};
 
 use super::lock::{Guard, Lock};
 use super::machine::{Entry, Machine, Resumption, Stop};
-use super::snapshot::Snapshot;
-use super::stacks::Stack;
+use super::snapshot::{self, format::Stack};
 use super::suspender::Wait;
 use super::{Data, Error};
 
@@ -159,7 +158,7 @@ impl<T, Results> Suspended<T, Results> {
         let machine = &mut *self.lease.instance.lock().await?;
         let stack = self.lease.stack.filter(|_| machine.stacks.in_use() == 1);
         let stack = stack.ok_or(Error::CannotSave("another call is suspended in the same instance"))?;
-        Snapshot::encode(machine, &self.entry.export, stack, &self.capture)
+        snapshot::save(machine, &self.entry.export, stack, &self.capture)
     }
 }
 

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use wasmtime::{Store, WasmParams, WasmResults, format_err};
 
-use super::prepare::SUSPENDING_PREFIX;
-use super::snapshot::StateLayout;
-use super::stacks::{Stack, StackPlan, Stacks};
+use super::compiled::Compiled;
+use super::snapshot::format::{Source, Stack};
+use super::stacks::{StackPlan, Stacks};
 use super::suspender::{Answer, Controls, NotReady, Phase, Wait};
 use super::{Data, Error};
+use crate::driver_exports::SUSPENDING_PREFIX;
 
 pub struct Machine<T: 'static> {
     pub store: Store<Data<T>>,
     pub instance: wasmtime::Instance,
     pub stacks: Stacks,
-    pub layout: Arc<StateLayout>,
+    pub compiled: Arc<Compiled>,
+    pub source: Source,
     controls: Arc<Controls>,
     /// Whether the state is still to be set to 0. That takes a call, which can run out of fuel.
     needs_stop: bool,
@@ -45,12 +47,13 @@ impl<T> Machine<T> {
         mut store: Store<Data<T>>,
         instance: wasmtime::Instance,
         stacks: &StackPlan,
-        layout: Arc<StateLayout>,
+        compiled: Arc<Compiled>,
+        source: Source,
     ) -> wasmtime::Result<Self> {
         let controls = Arc::new(Controls::of(instance, &mut store)?);
         store.data_mut().controls = Some(controls.clone());
         let stacks = Stacks::new(stacks, instance, &mut store);
-        Ok(Self { store, instance, stacks, layout, controls, needs_stop: false })
+        Ok(Self { store, instance, stacks, compiled, source, controls, needs_stop: false })
     }
 
     pub fn entry<Params, Results>(&mut self, export: &str, params: Params) -> Result<Entry<T, Results>, Error>

@@ -33,12 +33,12 @@
 //! like: which global is the C stack's pointer, and which exports can suspend. Captures pass through
 //! a memory of their own, so the guest needs no allocator unless calls overlap.
 
+mod compiled;
 mod error;
 mod instance;
 mod linker;
 mod lock;
 mod machine;
-mod prepare;
 mod program;
 mod snapshot;
 mod stacks;
@@ -48,4 +48,5 @@ pub use error::Error;
 pub use instance::{Instance, Step, Suspended};
 pub use linker::{Data, Linker, Parameters};
 pub use program::Program;
+pub use snapshot::format::upgrade_snapshot;
 pub use wasmtime;

@@ -5,11 +5,12 @@
 //! overlap it get a block from the guest's `malloc`. A call that cannot suspend ends before any other
 //! goes on, so it simply runs below whatever is on the linker's stack.
 
-use serde::{Deserialize, Serialize};
+use wasmparser::{DataKind, Operator, Parser, Payload, TypeRef, ValType};
 use wasmtime::{Global, Store, TypedFunc, Val, WasmResults};
 
 use super::Error;
-use super::prepare::{GLOBAL_PREFIX, SUSPENDING_PREFIX};
+use super::snapshot::format::Stack;
+use crate::driver_exports::{GLOBAL_PREFIX, SUSPENDING_PREFIX};
 
 const ALIGNMENT: u32 = 16;
 
@@ -22,25 +23,52 @@ const LOST: &str = "a suspended call was dropped, and no global is recognisable 
     export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
 
 /// What is known about a program's stack before it is instantiated.
+#[derive(Clone)]
 pub struct StackPlan {
     /// The index of the global.
     pub pointer: Option<u32>,
     pub may_have_stack: bool,
-    pub data_ends: Vec<u32>,
+    /// Where the active data segments end.
+    data_ends: Vec<u32>,
     pub size: Option<u32>,
 }
 
-/// The stack of one call.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Stack {
-    /// Its block from `malloc`, unless it is the linker's.
-    block: Option<u32>,
-    base: u32,
-    pointer: u32,
+impl StackPlan {
+    pub fn new(input: &[u8], pointer: Option<u32>) -> wasmparser::Result<Self> {
+        let could_point =
+            |ty: wasmparser::GlobalType| ty.mutable && matches!(ty.content_type, ValType::I32 | ValType::I64);
+        let (mut has_global, mut has_memory, mut data_ends) = (false, false, Vec::new());
+        for payload in Parser::new(0).parse_all(input) {
+            match payload? {
+                Payload::ImportSection(imports) => {
+                    for import in imports.into_imports() {
+                        match import?.ty {
+                            TypeRef::Global(ty) => has_global |= could_point(ty),
+                            ty => has_memory |= matches!(ty, TypeRef::Memory(_)),
+                        }
+                    }
+                }
+                Payload::GlobalSection(globals) => {
+                    has_global |= globals.into_iter().flatten().any(|global| could_point(global.ty));
+                }
+                Payload::MemorySection(memories) => has_memory |= memories.count() > 0,
+                Payload::DataSection(segments) => data_ends.extend(segments.into_iter().flatten().filter_map(end_of)),
+                _ => {}
+            }
+        }
+        Ok(Self { pointer, may_have_stack: has_global && has_memory, data_ends, size: None })
+    }
+}
+
+fn end_of(segment: wasmparser::Data) -> Option<u32> {
+    let DataKind::Active { memory_index: 0, offset_expr } = segment.kind else { return None };
+    let Ok(Operator::I32Const { value }) = offset_expr.get_operators_reader().read() else { return None };
+    Some(value.cast_unsigned().saturating_add(segment.data.len() as u32))
 }
 
 pub struct Stacks {
     pointer: Option<Global>,
+    pointer_index: Option<u32>,
     may_have_stack: bool,
     /// `malloc` and `free`.
     allocator: Option<(TypedFunc<u32, u32>, TypedFunc<u32, ()>)>,
@@ -58,6 +86,7 @@ impl Stacks {
         let pointer = index.and_then(|index| instance.get_global(&mut *store, &format!("{GLOBAL_PREFIX}{index}")));
         let mut stacks = Self {
             pointer,
+            pointer_index: index,
             may_have_stack: plan.may_have_stack,
             allocator: export(instance, store, "malloc").zip(export(instance, store, "free")),
             size: 0,
@@ -71,6 +100,10 @@ impl Stacks {
         let floor = plan.data_ends.iter().copied().filter(|&end| end < top).max().unwrap_or(0);
         stacks.size = plan.size.unwrap_or(top - floor);
         stacks
+    }
+
+    pub fn pointer_index(&self) -> Option<u32> {
+        self.pointer_index
     }
 
     pub fn in_use(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Saving a suspended call, and restoring it in another instance.
 
-use wasm_fermata::host::{Error, Program};
+use wasm_fermata::host::{Error, Program, Step, upgrade_snapshot};
 use wasm_fermata::{Options, Strategy};
 
 use crate::library::guests::*;
@@ -63,13 +63,72 @@ fn c_code_resumes_on_the_linkers_stack_or_on_an_allocated_one() {
 }
 
 #[test]
-fn a_snapshot_belongs_to_the_code_that_made_it() {
+fn a_snapshot_belongs_to_its_input_whatever_code_is_now_generated() {
     let saved = snapshot(&program(GUEST)).unwrap();
-    let other_module = program(GUEST.replace("40000))", "40001))"));
+    assert!(saved.len() < 4000, "four pages of mostly zeros take {} bytes", saved.len());
+    let other_input = program(GUEST.replace("40000))", "40001))"));
+    assert!(matches!(other_input.restore::<i32, i32>(store(), &saved), Err(Error::ForeignSnapshot)));
+
     let other_options = linker().compile(GUEST.as_bytes(), Options::new().force_strategy(Strategy::Exact)).unwrap();
-    for other in [other_module, other_options] {
-        assert!(matches!(other.restore::<i32, i32>(store(), &saved), Err(Error::ForeignSnapshot)));
+    for same in [other_options, program(GUEST.replace('\n', "\r\n"))] {
+        assert_eq!(block_on(same.restore::<i32, i32>(store(), &saved).unwrap().finish()).unwrap(), 543_215);
     }
+}
+
+#[test]
+fn code_that_was_saved_before_an_import_blocked_is_refused() {
+    let guest = GUEST.replace("(memory $first", r#"(import "env" "other" (func)) (memory $first"#);
+    let (mut before, mut after) = (linker(), linker());
+    before.func_wrap("env", "other", || ()).unwrap();
+    after.blocking("env", "other", |_, ()| async { Ok(()) }).unwrap();
+    let [before, after] = [before, after].map(|linker| linker.compile(guest.as_bytes(), Options::new()).unwrap());
+    let refused = after.restore::<i32, i32>(store(), &snapshot(&before).unwrap());
+    assert!(matches!(refused, Err(Error::ForeignSnapshot)));
+    before.restore::<i32, i32>(store(), &snapshot(&after).unwrap()).unwrap();
+}
+
+/// The program of the stored snapshots, each of which is `run(2)` at its first wait, on an allocated stack.
+const STORED: &[u8] = include_bytes!("saved/guest.wat");
+const FORMAT_1: &[u8] = include_bytes!("saved/format-1.snapshot");
+const FORMAT_1_MODULE: &[u8] = include_bytes!("saved/format-1.wasm");
+const FORMAT_2: &[u8] = include_bytes!("saved/format-2.snapshot");
+
+#[test]
+fn a_stored_snapshot_of_each_format_resumes_and_can_be_saved_again() {
+    let program = program(STORED);
+    let other_input = self::program(GUEST);
+    for stored in [&upgrade_snapshot(FORMAT_1, FORMAT_1_MODULE).unwrap(), FORMAT_2] {
+        let restored = program.restore::<i32, i32>(store(), stored).unwrap();
+        let Step::Suspended(mut restored) = block_on(restored.resume()).unwrap() else { panic!("it waits again") };
+        let again = block_on(restored.save()).unwrap();
+        assert!(matches!(other_input.restore::<i32, i32>(store(), &again), Err(Error::ForeignSnapshot)));
+
+        let restored = program.restore::<i32, i32>(store(), &again).unwrap();
+        let instance = restored.instance().clone();
+        assert_eq!(block_on(restored.finish()).unwrap(), 543_422);
+        assert_eq!(call(&instance, "stack_position", 0).unwrap(), 4096);
+    }
+}
+
+#[test]
+fn an_upgrade_needs_the_module_that_saved() {
+    assert!(matches!(program(STORED).restore::<i32, i32>(store(), FORMAT_1), Err(Error::OldSnapshot)));
+    assert!(matches!(upgrade_snapshot(FORMAT_1, STORED), Err(Error::ForeignSnapshot)));
+    assert!(matches!(upgrade_snapshot(&FORMAT_1[..1000], FORMAT_1_MODULE), Err(Error::DamagedSnapshot)));
+    assert_eq!(upgrade_snapshot(FORMAT_2, FORMAT_1_MODULE).unwrap(), FORMAT_2);
+
+    let scratch = fermata_testkit::tempdir().unwrap();
+    let upgrade = |module: &str| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_fermata"));
+        command.current_dir(fermata_testkit::tools::repository("tests/library/saved"));
+        command.args(["snapshot", "upgrade", "format-1.snapshot", "--module", module, "-o"]);
+        fermata_testkit::run(command.arg(scratch.path().join("new")))
+    };
+    let refused = upgrade("guest.wat");
+    assert!(refused.code == 1 && refused.stderr.contains("help: ") && !scratch.path().join("new").exists());
+    upgrade("format-1.wasm").success();
+    let upgraded = std::fs::read(scratch.path().join("new")).unwrap();
+    assert_eq!(upgraded, upgrade_snapshot(FORMAT_1, FORMAT_1_MODULE).unwrap());
 }
 
 #[test]

@@ -12,6 +12,8 @@
 mod analysis;
 mod choices;
 mod debug;
+#[doc(hidden)]
+pub mod driver_exports;
 mod error;
 mod explain;
 mod ir;

@@ -26,6 +26,7 @@ pub struct Options {
     pub(crate) shortens_numbers: bool,
     pub(crate) allows_damaged: bool,
     pub(crate) without_stack_checks: bool,
+    pub(crate) driver_exports: bool,
     pub(crate) strategy: Option<Strategy>,
     pub(crate) inline_limits: InlineLimits,
     pub(crate) lists: Lists,
@@ -128,6 +129,13 @@ impl Options {
     /// Uses one strategy for every function, whatever the level. This is for tests and measurements.
     pub fn force_strategy(mut self, strategy: Strategy) -> Self {
         self.strategy = Some(strategy);
+        self
+    }
+
+    /// Exports the module's state, and hides its functions that can suspend, as the host driver needs.
+    #[doc(hidden)]
+    pub fn driver_exports(mut self, export: bool) -> Self {
+        self.driver_exports = export;
         self
     }
 

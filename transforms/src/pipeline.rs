@@ -6,7 +6,7 @@ use crate::ir::write::Writer;
 use crate::ir::{Module, read};
 use crate::optimise::OptimiseSettings;
 use crate::{Error, Explanation, Globals, Options, Output, Report, SchedulerError, Strategy, Warning};
-use crate::{debug, optimise, scheduler, suspend, to_binary};
+use crate::{debug, driver_exports, optimise, scheduler, suspend, to_binary};
 
 /// Makes a module, given as a binary or as text, able to suspend and resume.
 ///
@@ -34,6 +34,10 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let selection = selection.transpose()?;
     if let Some(selection) = selection.as_ref().filter(|_| !options.allows_damaged && imports_controls(&module)) {
         optimise::refuse_damaged(&module, selection)?;
+    }
+    if let Some(selection) = selection.as_ref().filter(|_| options.driver_exports) {
+        let analysis = Analysis::new(&module, selection);
+        driver_exports::add(&mut module, &analysis);
     }
     let optimising = options.level.optimises().then(|| optimise_settings(&module, options));
     if let Some(settings) = &optimising {

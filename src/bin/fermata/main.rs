@@ -10,6 +10,8 @@ mod opt;
 mod progress;
 #[cfg(feature = "run")]
 mod run;
+#[cfg(feature = "run")]
+mod snapshot;
 mod terminal;
 #[cfg(feature = "run")]
 mod verify;
@@ -45,6 +47,8 @@ enum Command {
     Explain(explain::Args),
     #[cfg(feature = "run")]
     Verify(verify::Args),
+    #[cfg(feature = "run")]
+    Snapshot(snapshot::Args),
     Header(header::Args),
     Completions(completions::Args),
 }
@@ -78,6 +82,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(args) => explain::main(args),
         #[cfg(feature = "run")]
         Command::Verify(args) => verify::main(args),
+        #[cfg(feature = "run")]
+        Command::Snapshot(args) => snapshot::main(args),
         Command::Header(args) => header::main(args),
         Command::Completions(args) => completions::main(args),
     }
