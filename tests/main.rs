@@ -7,6 +7,7 @@ mod differential;
 mod explain;
 mod library;
 mod optimise;
+mod snapshots;
 mod spec;
 mod tasks;
 mod transform;

@@ -1,0 +1,8 @@
+;; fermata opt 
+;; Without -g, names go.
+(module
+  (func $run (export "run") (param $x i32) (result i32) (local.get $x))
+  (@producers (language "C" "17"))
+  (@custom "target_features" "\01+\08sign-ext")
+  (@custom "sourceMappingURL" "\07app.map")
+  (@custom "notes" "kept"))

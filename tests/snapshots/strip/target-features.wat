@@ -1,0 +1,10 @@
+;; fermata opt -g --asyncify
+;; show: @custom
+;; The section gains the feature that the helpers use.
+(module
+  (import "env" "pause" (func $pause (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (func $run (export "run") (param $a i32) (param $b i64) (result i64)
+    (drop (call $pause (i32.const 1)))
+    (i64.add (i64.extend_i32_u (local.get $a)) (local.get $b)))
+  (@custom "target_features" "\01+\08sign-ext"))

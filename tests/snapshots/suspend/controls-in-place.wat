@@ -1,0 +1,10 @@
+;; fermata opt -g --asyncify -O3
+;; show: $sleep $drive
+;; At -O3, the runtime does the work of a control itself.
+(module
+  (import "asyncify" "start_unwind" (func $start_unwind (param i32)))
+  (import "asyncify" "stop_unwind" (func $stop_unwind))
+  (memory (export "memory") 1)
+  (func $sleep (call $start_unwind (i32.const 16)))
+  (func $work (call $sleep) (i32.store (i32.const 0) (i32.const 1)))
+  (func $drive (export "drive") (call $work) (call $stop_unwind)))
