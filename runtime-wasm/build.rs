@@ -1,4 +1,4 @@
-//! Assembles the files of core/ into one module.
+//! Assembles the files of core/ into one module, and each of side-table/ into one of its own.
 //!
 //! The text format has no constants, so `@name` stands for an offset or a number from `core/layout.txt`.
 
@@ -6,16 +6,28 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{env, fs};
 
-const PARTS: [&str; 8] = ["imports", "tasks", "waits", "timers", "descriptors", "libc", "stack", "stop"];
+const CORE: [&str; 8] = ["imports", "tasks", "waits", "timers", "descriptors", "libc", "stack", "stop"];
 
 fn main() {
     println!("cargo::rerun-if-changed=core");
-    let read = |name: &str| fs::read_to_string(Path::new("core").join(name)).expect("a file of the core");
-    let layout = read("layout.txt");
+    println!("cargo::rerun-if-changed=side-table");
+    let read = |path: &str| fs::read_to_string(path).unwrap_or_else(|error| panic!("{path}: {error}"));
+    let write = |name: &str, contents: &[u8]| {
+        let directory = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+        fs::write(Path::new(&directory).join(name), contents).expect("a writable OUT_DIR");
+    };
+    let layout = read("core/layout.txt");
     let entries = layout.lines().filter(|line| !line.starts_with('#')).map(str::split_whitespace);
     let constants: HashMap<_, _> = entries.filter_map(|mut words| words.next().zip(words.next())).collect();
 
-    let source = PARTS.map(|part| read(&format!("{part}.wat"))).concat();
+    write("core.wasm", &assemble(&CORE.map(|part| read(&format!("core/{part}.wat"))).concat(), &constants));
+    for name in ["slots", "references"] {
+        write(&format!("{name}.wasm"), &assemble(&read(&format!("side-table/{name}.wat")), &constants));
+    }
+    write("stack_reserve.rs", constants["STACK_RESERVE"].as_bytes());
+}
+
+fn assemble(source: &str, constants: &HashMap<&str, &str>) -> Vec<u8> {
     let mut pieces = source.split('@');
     let mut text = format!("(module {}", pieces.next().unwrap_or_default());
     for piece in pieces {
@@ -24,7 +36,5 @@ fn main() {
         text += constants.get(name).unwrap_or_else(|| panic!("core/layout.txt does not define `{name}`"));
         text += rest;
     }
-    let binary = wat::parse_str(text + ")").unwrap_or_else(|error| panic!("{error}"));
-    let directory = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-    fs::write(Path::new(&directory).join("core.wasm"), binary).expect("a writable OUT_DIR");
+    wat::parse_str(text + ")").unwrap_or_else(|error| panic!("{error}"))
 }

@@ -11,6 +11,8 @@
 ;; While tasks are ready, the times of the next poll, and of the next one that waits a little.
 (global $poll_at (mut i64) (i64.const 0))
 (global $patient_poll_at (mut i64) (i64.const 0))
+;; About how long a poll takes on account of the watchers.
+(global $poll_cost (mut i64) (i64.const 0))
 ;; The state of one pass over the windows.
 (global $next_window (mut i32) (i32.const 0))
 (global $polled (mut i32) (i32.const 0))
@@ -21,26 +23,35 @@
     (i32.add (local.get $subscriptions) (i32.mul (local.get $count) (i32.const @subscription.size))))
   (i32.store offset=@task.events (local.get $task) (local.get $events))
   (i32.store offset=@task.next_watcher (local.get $task) (i32.const 0))
+  (i32.store offset=@task.prior_watcher (local.get $task) (global.get $last_watcher))
   (if (global.get $first_watcher)
     (then (i32.store offset=@task.next_watcher (global.get $last_watcher) (local.get $task)))
-    (else (global.set $first_watcher (local.get $task))))
+    (else
+      (global.set $first_watcher (local.get $task))
+      (global.set $poll_at (i64.const 0))))
   (global.set $last_watcher (local.get $task))
-  ;; Its timer may be due already, and must not expire before its descriptors are polled.
-  (global.set $poll_at (i64.const 0)))
+  (global.set $poll_cost (i64.add (global.get $poll_cost) (i64.const @WATCHER_COST)))
+  ;; Its timer must not expire before its descriptors have been polled.
+  (if (i32.load offset=@task.timer_slot (local.get $task))
+    (then (global.set $poll_at (call $shorter (global.get $poll_at) (i64.load offset=@task.deadline (local.get $task)))))))
 
 (func $unwatch (param $task i32)
-  (local $earlier i32) (local $node i32)
-  (local.set $node (global.get $first_watcher))
-  (loop $search
-    (if (i32.ne (local.get $node) (local.get $task))
-      (then
-        (local.set $node (i32.load offset=@task.next_watcher (local.tee $earlier (local.get $node))))
-        (br $search))))
-  (local.set $node (i32.load offset=@task.next_watcher (local.get $task)))
-  (if (local.get $earlier)
-    (then (i32.store offset=@task.next_watcher (local.get $earlier) (local.get $node)))
-    (else (global.set $first_watcher (local.get $node))))
-  (if (i32.eqz (local.get $node)) (then (global.set $last_watcher (local.get $earlier)))))
+  (local $prior i32) (local $next i32)
+  (i32.store offset=@task.subscriptions (local.get $task) (i32.const 0))
+  (global.set $poll_cost (i64.sub (global.get $poll_cost) (i64.const @WATCHER_COST)))
+  (local.set $prior (i32.load offset=@task.prior_watcher (local.get $task)))
+  (local.set $next (i32.load offset=@task.next_watcher (local.get $task)))
+  (if (local.get $prior)
+    (then (i32.store offset=@task.next_watcher (local.get $prior) (local.get $next)))
+    (else (global.set $first_watcher (local.get $next))))
+  (if (local.get $next)
+    (then (i32.store offset=@task.prior_watcher (local.get $next) (local.get $prior)))
+    (else (global.set $last_watcher (local.get $prior)))))
+
+;; A task in `poll` stops watching when it is woken. A reader does when it runs, since it still owns its buffers.
+(func $end_poll (param $task i32)
+  (br_if 0 (i32.eqz (i32.load offset=@task.subscriptions (local.get $task))))
+  (if (i32.load offset=@task.events (local.get $task)) (then (call $unwatch (local.get $task)))))
 
 (func $check_descriptors (param $now i64) (param $timeout i64)
   (local $window i32) (local $ready i64)
@@ -51,7 +62,8 @@
       (br_if 1 (i64.lt_u (local.get $now) (global.get $poll_at)))
       (if (i64.ge_u (local.get $now) (global.get $patient_poll_at))
         (then (local.set $timeout (i64.const @MILLISECOND))))))
-  (global.set $poll_at (i64.add (local.get $now) (i64.const @MILLISECOND)))
+  ;; A poll visits every watcher, so the more there are, the longer ready tasks run between two.
+  (global.set $poll_at (i64.add (local.get $now) (i64.add (global.get $poll_cost) (i64.const @MILLISECOND))))
   (if (i64.ne (local.get $timeout) (i64.const 0))
     (then (global.set $patient_poll_at (i64.add (local.get $now) (i64.const @PATIENT_POLL_PERIOD)))))
   (global.set $polled (i32.const 0))
@@ -60,7 +72,7 @@
     (if (i64.ne (local.get $ready) (i64.const 0))
       (then
         (call $deliver (local.get $window) (local.get $ready))
-        (global.set $poll_at (i64.const 0))
+        (global.set $poll_at (i64.add (local.get $now) (global.get $poll_cost)))
         (global.set $patient_poll_at (i64.const 0))
         (local.set $timeout (call $shorter (local.get $timeout) (i64.const @MILLISECOND)))))
     (br_if $windows (local.tee $window (global.get $next_window))))

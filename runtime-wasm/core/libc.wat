@@ -6,7 +6,7 @@
     (then (call $stop_rewind))
     (else
       (br_if 0 (i32.eqz (global.get $current)))
-      (call $enqueue (global.get $current))
+      (call $give_way)
       (call $start_unwind (global.get $current))))
   (i32.const 0))
 
@@ -17,7 +17,6 @@
   (if (call $get_state)
     (then
       (call $stop_rewind)
-      (if (i32.load offset=@task.subscriptions (local.get $task)) (then (call $unwatch (local.get $task))))
       (if (i32.eq (i32.load offset=@task.outcome (local.get $task)) (i32.const @TIMED_OUT))
         (then
           (call $write_event (i32.load offset=@task.events (local.get $task)) (i32.const 0))
@@ -59,7 +58,6 @@
   (local.set $task (call $park))
   (i32.store offset=@task.alarm (local.get $task) (local.get $alarm))
   (i32.store offset=@task.events (local.get $task) (local.get $events))
-  (i32.store offset=@task.subscriptions (local.get $task) (i32.const 0))
   (if (local.get $alarm) (then (call $set_timer (local.get $task) (local.get $shortest))))
   (if (local.get $has_descriptor)
     (then (call $watch (local.get $task) (local.get $subscriptions) (local.get $count) (local.get $events))))

@@ -19,16 +19,15 @@
     (then (call $stack_overflow) (unreachable)))
   (i32.sub (local.get $from) (local.get $size)))
 
-;; In place of an `i32.sub` that looks like an allocation in a leaf function. The look may deceive, so
-;; this objects only if the operand points into the free part of the stack.
-(func $lower_stack_in_leaf (export "link.lower_stack_in_leaf") (param $from i32) (param $size i32) (result i32)
+;; Before an access through an address that may come from a lowering which was not written to the stack pointer.
+;; The slope is how far the address would move with the stack pointer, so only 1 means that it is in the stack.
+(func $check_use (export "link.check_use") (param $address i32) (param $offset i32) (param $slope i32)
   (if (i32.and
-        (i32.le_u (local.get $from) (global.get $sp))
-        (i32.lt_u
-          (i32.add (i32.sub (local.get $from) (global.get $limit)) (i32.const @LEAF_RESERVE))
-          (local.get $size)))
-    (then (call $stack_overflow) (unreachable)))
-  (i32.sub (local.get $from) (local.get $size)))
+        (i32.eq (local.get $slope) (i32.const 1))
+        (i32.lt_s
+          (i32.sub (i32.add (local.get $address) (local.get $offset)) (global.get $limit))
+          (i32.const -@LEAF_RESERVE)))
+    (then (call $stack_overflow) (unreachable))))
 
 ;; Before any other write of the stack pointer that might lower it.
 (func $check_stack (export "link.check_stack") (param $value i32) (result i32)

@@ -11,6 +11,8 @@
 (global $entered (mut i32) (i32.const 0))
 (global $first_ready (mut i32) (i32.const 0))
 (global $last_ready (mut i32) (i32.const 0))
+;; A task that has yielded, and joins the queue behind those whose time has come meanwhile.
+(global $yielder (mut i32) (i32.const 0))
 (global $errno (mut i32) (i32.const 0))
 
 (func $init (export "fermata.init") (param $region i32) (param $size i32) (param $errno i32)
@@ -28,12 +30,14 @@
   (i32.store offset=@task.position (global.get $main) (local.get $buffer))
   (i32.store offset=@task.end (global.get $main) (i32.add (local.get $buffer) (local.get $size))))
 
-;; Gives a task the buffer between two offsets, and clears the four fields that must start at zero.
+;; Gives a task the buffer between two offsets, and clears the fields that must start at zero.
 (func $prepare (param $task i32) (param $start i32) (param $end i32)
   (i32.store offset=@task.position (local.get $task) (i32.add (local.get $task) (local.get $start)))
   (i32.store offset=@task.end (local.get $task) (i32.add (local.get $task) (local.get $end)))
   (i64.store offset=@task.previous (local.get $task) (i64.const 0))
-  (i64.store offset=@task.started (local.get $task) (i64.const 0)))
+  (i64.store offset=@task.started (local.get $task) (i64.const 0))
+  (if (global.get $uses_descriptors)
+    (then (i32.store offset=@task.subscriptions (local.get $task) (i32.const 0)))))
 
 (func $spawn (export "fermata.spawn")
   (param $task i32) (param $buffer_size i32) (param $stack i32) (param $stack_size i32)
@@ -55,8 +59,12 @@
 (func $yield (export "fermata.yield")
   (if (call $get_state) (then (return (call $stop_rewind))))
   (br_if 0 (i32.eqz (global.get $current)))
-  (call $enqueue (global.get $current))
+  (call $give_way)
   (call $start_unwind (global.get $current)))
+
+(func $give_way
+  (if (global.get $uses_timers) (then (return (global.set $yielder (global.get $current)))))
+  (call $enqueue (global.get $current)))
 
 (func $enqueue (param $task i32)
   (i32.store offset=@task.next (local.get $task) (i32.const 0))
@@ -77,6 +85,8 @@
     (then (if (i32.load offset=@task.previous (local.get $task)) (then (call $remove_waiter (local.get $task))))))
   (if (global.get $uses_timers)
     (then (call $cancel_timer (local.get $task))))
+  (if (global.get $uses_descriptors)
+    (then (call $end_poll (local.get $task))))
   (i32.store offset=@task.outcome (local.get $task) (local.get $outcome))
   (call $enqueue (local.get $task)))
 
@@ -110,7 +120,11 @@
   (local $task i32) (local $result i32)
   (call $save (global.get $main))
   (loop $next
-    (if (global.get $uses_timers) (then (call $check_events)))
+    (if (global.get $uses_timers)
+      (then
+        (call $check_events)
+        (if (global.get $yielder) (then (call $enqueue (global.get $yielder))))
+        (global.set $yielder (i32.const 0))))
     (local.set $task (global.get $first_ready))
     (if (global.get $uses_waits)
       (then (if (i32.eqz (local.get $task)) (then (call $deadlock)))))

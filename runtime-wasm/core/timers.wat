@@ -1,9 +1,6 @@
 ;; Timers, in a skew heap of the records, and the check for events that precedes each switch.
 
 (global $tickets (mut i64) (i64.const 0))
-(global $checked_at (mut i64) (i64.const 0))
-(global $switches_per_check (mut i32) (i32.const 1))
-(global $switches_left (mut i32) (i32.const 0))
 
 (func $sleep (export "fermata.sleep") (param $duration i64)
   (if (call $get_state) (then (return (call $stop_rewind))))
@@ -75,18 +72,15 @@
     (i64.eq (local.get $first) (local.get $second))))
 
 ;; Wakes the tasks whose time or data has come. With no task ready, it waits until one is, if any can be.
+;; Only the clock knows how long the last task ran, so it is read at each switch while anything waits for it.
 (func $check_events
   (local $now i64) (local $timeout i64) (local $task i32)
   (br_if 0 (i32.eqz (i32.or (call $next_timer) (global.get $first_watcher))))
   ;; Until a woken reader has read, a poll would report its data a second time.
   (br_if 0 (global.get $reads_due))
-  (if (global.get $first_ready)
-    (then
-      (global.set $switches_left (i32.sub (global.get $switches_left) (i32.const 1)))
-      (br_if 1 (i32.gt_s (global.get $switches_left) (i32.const 0)))))
-  (call $pace_checks (local.tee $now (call $time (i32.const @CLOCK_MONOTONIC))))
+  (local.set $now (call $time (i32.const @CLOCK_MONOTONIC)))
   (loop $idle
-    (local.set $timeout (select (i64.const 0) (i64.const @HOUR) (global.get $first_ready)))
+    (local.set $timeout (select (i64.const 0) (i64.const @HOUR) (call $is_busy)))
     (if (local.tee $task (call $next_timer))
       (then
         (local.set $timeout
@@ -110,18 +104,10 @@
           (br_if 0 (i64.gt_u (i64.load offset=@task.deadline (local.get $task)) (local.get $now)))
           (call $wake (local.get $task) (i32.const @TIMED_OUT))
           (br $expire))))
-    (br_if $idle (i32.eqz (global.get $first_ready)))))
+    (br_if $idle (i32.eqz (call $is_busy)))))
 
-;; Reading the clock costs more than a switch. Tasks that switch quickly get up to 64 switches for
-;; each reading, and slower ones get one.
-(func $pace_checks (param $now i64)
-  (global.set $switches_per_check
-    (select
-      (i32.shl (global.get $switches_per_check) (i32.lt_u (global.get $switches_per_check) (i32.const 64)))
-      (i32.const 1)
-      (i64.lt_u (i64.sub (local.get $now) (global.get $checked_at)) (i64.const @CHECK_PERIOD))))
-  (global.set $switches_left (global.get $switches_per_check))
-  (global.set $checked_at (local.get $now)))
+(func $is_busy (result i32)
+  (i32.or (global.get $first_ready) (global.get $yielder)))
 
 ;; Polls for a timeout and the first `count` subscriptions of the batch, and returns WASI's errno.
 (func $poll_host (param $count i32) (param $timeout i64) (result i32)

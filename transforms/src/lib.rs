@@ -4,7 +4,7 @@
 //! one way, through a module for each step:
 //!
 //! ```text
-//! read → analyse → optimise → scheduler → instrument → write
+//! read → resolve lists → optimise → link the scheduler → analyse → suspend → tidy → write
 //! ```
 
 #![warn(missing_docs)]
@@ -17,6 +17,7 @@ pub mod driver_exports;
 mod error;
 mod explain;
 mod ir;
+mod link;
 mod optimise;
 mod options;
 mod parallel;
@@ -27,7 +28,7 @@ mod scheduler;
 mod suspend;
 
 pub use choices::{Globals, OptLevel};
-pub use error::{Damage, DebugError, Error};
+pub use error::{Damage, DebugError, Error, SchedulerError};
 pub use explain::api::*;
 pub use ir::read::to_binary;
 pub use optimise::api::*;

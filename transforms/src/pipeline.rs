@@ -1,11 +1,14 @@
 //! The order of the passes. This is the only file that reads the options: each pass takes settings of its own.
 
-use crate::analysis::{Analysis, Control, Selection};
+use crate::analysis::{self, Analysis, Control, FunctionSet, Selection};
 use crate::explain::Explainer;
 use crate::ir::write::Writer;
 use crate::ir::{Module, read};
 use crate::optimise::OptimiseSettings;
-use crate::{Error, Explanation, Globals, Options, Output, Report, SchedulerError, Strategy, Warning};
+use crate::{
+    Error, Explanation, Globals, InstrumentedFunction, KeepNames, Options, Output, Report, SchedulerError, Strategy,
+    Warning,
+};
 use crate::{debug, driver_exports, optimise, scheduler, suspend, to_binary};
 
 /// Makes a module, given as a binary or as text, able to suspend and resume.
@@ -30,31 +33,38 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let input_functions = module.functions.len() as u32;
     report.functions = module.bodies().count();
 
-    let selection = (!options.skip_instrumentation).then(|| select(&module, options, &mut report.warnings));
+    let never_inlined = options.lists.never_inlined(&module, &mut report.warnings);
+    let selection =
+        (!options.skip_instrumentation).then(|| select(&module, options, &never_inlined, &mut report.warnings));
     let selection = selection.transpose()?;
-    if let Some(selection) = selection.as_ref().filter(|_| !options.allows_damaged && imports_controls(&module)) {
-        optimise::refuse_damaged(&module, selection)?;
+    if let Some(selection) = &selection {
+        if !options.allows_damaged && imports_controls(&module) {
+            analysis::refuse_damaged(&module, selection)?;
+        }
+        if options.driver_exports {
+            let analysis = Analysis::new(&module, selection);
+            driver_exports::add(&mut module, &analysis);
+        }
     }
-    if let Some(selection) = selection.as_ref().filter(|_| options.driver_exports) {
-        let analysis = Analysis::new(&module, selection);
-        driver_exports::add(&mut module, &analysis);
-    }
-    let optimising = options.level.optimises().then(|| optimise_settings(&module, options));
+    optimise::fit_locals(&mut module, selection.is_some());
+    let optimising =
+        options.level.optimises().then(|| optimise_settings(&module, options, selection.as_ref(), never_inlined));
     if let Some(settings) = &optimising {
-        optimise::before_instrumenting(&mut module, selection.as_ref(), settings);
+        optimise::before_instrumenting(&mut module, settings);
     }
     if let Some(mut selection) = selection {
         report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
-        let analysis = Analysis::new(&module, &selection);
-        let strategy = options.strategy.unwrap_or(Strategy::for_level(options.level));
-        report.instrumented = suspend::instrument(&mut module, analysis, &options.abi, strategy, &options.observer)?;
+        report.instrumented = instrument(&mut module, &selection, options)?;
     }
     tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
 
     let shortens = options.level.optimises() || options.shortens_numbers;
     let writer = Writer::through_code(&mut module, shortens, &options.observer, debug::defer_sections)?;
     let source_map = debug::rewrite(&mut module, &writer.layout, &options.debug, &mut report.warnings)?;
-    let (wasm, function_order) = writer.finish(&module);
+    let (mut wasm, function_order) = writer.finish(&module);
+    if module.custom(debug::BUILD_ID).is_some() && wasm != *binary {
+        debug::renew_build_id(&mut wasm);
+    }
     let input_indices = function_order.iter().map(|id| (id.0 < input_functions).then_some(id.0)).collect();
     Ok(Output { wasm, source_map, input_indices, report })
 }
@@ -81,8 +91,9 @@ pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
     let binary = to_binary(input)?;
     let mut warnings = Vec::new();
     let mut module = read(&binary, options, &mut warnings)?;
-    let mut selection = select(&module, options, &mut warnings)?;
-    let explainer = Explainer::new(&module, &selection, scheduler::find_stack_pointer(&module));
+    let mut selection =
+        select(&module, options, &options.lists.never_inlined(&module, &mut Vec::new()), &mut warnings)?;
+    let explainer = Explainer::new(&module, &selection, analysis::stack_pointer::find(&module));
     let has_scheduler = scheduler::link(&mut module, &mut selection, false)?;
     Ok(explainer.explain(&module, selection, has_scheduler, warnings))
 }
@@ -98,13 +109,20 @@ fn read<'a>(binary: &'a [u8], options: &Options, warnings: &mut Vec<Warning>) ->
 }
 
 /// Resolves the lists against a module that is about to be instrumented.
-fn select(module: &Module, options: &Options, warnings: &mut Vec<Warning>) -> Result<Selection, Error> {
+fn select(
+    module: &Module,
+    options: &Options,
+    never_inlined: &FunctionSet,
+    warnings: &mut Vec<Warning>,
+) -> Result<Selection, Error> {
     suspend::refuse_instrumented(module)?;
     let mut selection = Selection::resolve(module, &options.lists, warnings)?;
     if scheduler::is_used(module) {
         refuse_with_scheduler(module, options)?;
-        let is_listed = options.lists.blocking.iter().any(|pattern| !pattern.trim().is_empty());
-        scheduler::select_blocking(module, &mut selection, is_listed)?;
+        scheduler::select_blocking(module, &mut selection, analysis::has_entries(&options.lists.blocking))?;
+    }
+    if options.level.optimises() {
+        selection.list_inlinable(module, never_inlined);
     }
     Ok(selection)
 }
@@ -126,16 +144,37 @@ fn refuse_with_scheduler(module: &Module, options: &Options) -> Result<(), Sched
     Err(SchedulerError::IncompatibleOption { option, reason })
 }
 
-fn optimise_settings<'o>(module: &Module, options: &'o Options) -> OptimiseSettings<'o> {
+fn optimise_settings<'o>(
+    module: &Module,
+    options: &'o Options,
+    selection: Option<&Selection>,
+    never_inlined: FunctionSet,
+) -> OptimiseSettings<'o> {
+    let keeps_names = module.names.is_some() && options.strip.names == KeepNames::Always;
     OptimiseSettings {
         level: options.level,
         inline_limits: options.inline_limits,
-        lists: &options.lists,
-        instruments: !options.skip_instrumentation,
+        never_inlined,
+        listed: selection.map_or_else(|| options.lists.mentioned(module), Selection::mentioned),
+        blocking: selection.map(|selection| selection.blocking.clone()).unwrap_or_default(),
+        awaits_lists: selection.is_none() && (keeps_names || imports_controls(module) || scheduler::is_used(module)),
         described: debug::described_functions(module, &options.debug),
-        uses_scheduler: scheduler::is_used(module),
         observer: &options.observer,
     }
+}
+
+fn instrument(
+    module: &mut Module,
+    selection: &Selection,
+    options: &Options,
+) -> Result<Vec<InstrumentedFunction>, Error> {
+    let mut analysis = Analysis::new(module, selection);
+    let prepared = suspend::prepare(module, &analysis, &options.abi)?;
+    if let Some(selection) = &prepared.selection {
+        analysis = Analysis::new(module, selection);
+    }
+    let strategy = options.strategy.unwrap_or(Strategy::for_level(options.level));
+    suspend::instrument(module, &analysis, prepared, &options.abi, strategy, &options.observer)
 }
 
 /// The last changes before writing.

@@ -16,7 +16,7 @@ pub struct CallGroup {
     /// In canonical form.
     pub ty: TypeId,
     pub callers: Vec<FuncId>,
-    /// The module's own functions and imports that have the type, or a subtype of it.
+    /// The module's own functions and imports that may have the type, or a subtype of it.
     pub targets: Vec<FuncId>,
     /// Whether a target may also come from outside.
     pub open: bool,
@@ -65,13 +65,24 @@ impl CallGraph {
         let mut sources: Vec<_> = graph.groups.iter().map(|group| group.source).collect();
         sources.sort_unstable();
         sources.dedup();
+        let mut narrower = FxHashMap::<_, Vec<_>>::default();
+        for (id, group) in graph.groups.iter().enumerate() {
+            module
+                .types
+                .ancestors(group.ty)
+                .skip(1)
+                .for_each(|ty| narrower.entry((group.source, ty)).or_default().push(id));
+        }
         for source in sources {
             for &target in &graph.targets.contents(source).functions {
-                for ty in module.types.ancestors(module.functions[target].ty) {
-                    if let Some(&id) = by_key.get(&(source, ty)) {
-                        graph.groups[id].targets.push(target);
-                        graph.target_of[target].push(id);
-                    }
+                let function = &module.functions[target];
+                let wider = module.types.ancestors(function.ty).filter_map(|ty| by_key.get(&(source, ty)));
+                // The host may supply an import with any subtype of its type.
+                let narrower =
+                    function.import().and_then(|_| narrower.get(&(source, module.types.canonical(function.ty))));
+                for &id in wider.chain(narrower.into_iter().flatten()) {
+                    graph.groups[id].targets.push(target);
+                    graph.target_of[target].push(id);
                 }
             }
         }

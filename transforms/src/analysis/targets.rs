@@ -52,16 +52,14 @@ impl Targets {
         }
 
         let mut references =
-            Contents { functions: module.functions_in_constants().collect(), open: references_cross(module) };
+            Contents { functions: module.referenced_functions().collect(), open: references_cross(module) };
         for (_, body) in module.bodies() {
             let uses = body.uses();
-            references.functions.extend(&uses.references);
             uses.overwritten_tables.iter().for_each(|&table| overwritten[table as usize] = true);
             uses.overwritten_tables.iter().chain(&uses.grown_tables).for_each(|&table| tables[table as usize] = None);
         }
         if references.open {
-            let exports = module.exports.iter().filter(|export| export.kind == ExportKind::Func);
-            references.functions.extend(exports.map(|export| FuncId(export.index)));
+            references.functions.extend(module.exported_functions());
         }
         for contents in tables.iter_mut().flatten().chain([&mut references]) {
             contents.functions.sort_unstable();

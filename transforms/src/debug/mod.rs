@@ -3,7 +3,10 @@
 //! Each kind is left alone if the code it describes is where it was, rewritten if we can, and
 //! otherwise dropped with a warning. Both DWARF and source maps go through one [`OffsetMap`].
 
+mod build_id;
+#[cfg(feature = "dwarf")]
 mod coverage;
+#[cfg(feature = "dwarf")]
 mod dwarf;
 mod offsets;
 mod source_map;
@@ -14,10 +17,28 @@ use wasm_encoder::Encode;
 
 use crate::analysis::FunctionSet;
 use crate::ir::write::CodeLayout;
-use crate::ir::{Custom, Module, Place};
+use crate::ir::{Custom, FuncId, Module, Place};
 use crate::{DebugError, Warning};
-use coverage::Ranges;
+pub use build_id::{BUILD_ID, renew_build_id};
 use offsets::OffsetMap;
+
+/// Stands in for the module of that name.
+#[cfg(not(feature = "dwarf"))]
+mod dwarf {
+    type Sections = Vec<(&'static str, Vec<u8>)>;
+
+    pub fn described_code(_: &crate::ir::Module) -> Option<Vec<std::ops::Range<u32>>> {
+        None
+    }
+
+    pub fn rewrite(_: &[crate::ir::Custom], _: &super::OffsetMap, _: &[u32]) -> Result<Sections, &'static str> {
+        Err("this build of fermata lacks the feature `dwarf`")
+    }
+
+    pub fn survives(_: &str) -> bool {
+        false
+    }
+}
 
 const SOURCE_MAP_URL: &str = "sourceMappingURL";
 const EXTERNAL_DWARF: &str = "external_debug_info";
@@ -30,8 +51,12 @@ pub struct DebugSettings {
     pub source_map_url: Option<String>,
 }
 
+fn is_dwarf(section: &str) -> bool {
+    section.starts_with(".debug_")
+}
+
 fn describes_code(section: &str) -> bool {
-    dwarf::is_section(section) || section == SOURCE_MAP_URL || section == EXTERNAL_DWARF
+    is_dwarf(section) || section == SOURCE_MAP_URL || section == EXTERNAL_DWARF
 }
 
 impl DebugSettings {
@@ -48,13 +73,20 @@ pub fn needs_origins(module: &Module, settings: &DebugSettings) -> bool {
 
 /// The functions whose source lines the output will show. Merging two of them would give one the other's lines.
 pub fn described_functions(module: &Module, settings: &DebugSettings) -> FunctionSet {
-    let ranges = match settings {
-        DebugSettings { source_map: Some(_), .. } => Ranges::from_elem(module.input_code.clone(), 1),
-        DebugSettings { strip: true, .. } | DebugSettings { strip_dwarf: true, .. } => Ranges::new(),
-        // DWARF that cannot be read is dropped once code has moved.
-        _ => dwarf::described_code(&module.customs, &module.input_code).unwrap_or_default(),
+    match settings.source_map {
+        Some(_) => module.functions.ids().filter(|&id| module.functions[id].input_range.is_some()).collect(),
+        None => with_variables(module, settings),
+    }
+}
+
+/// The functions that the output's DWARF will describe. It knows their variables by the indices of locals.
+pub fn with_variables(module: &Module, settings: &DebugSettings) -> FunctionSet {
+    // DWARF that cannot be read is dropped once code has moved.
+    let ranges = if settings.strip || settings.strip_dwarf {
+        Vec::new()
+    } else {
+        dwarf::described_code(module).unwrap_or_default()
     };
-    let ranges = coverage::merged(ranges);
     let is_described = |body: &Range<u32>| {
         ranges.get(ranges.partition_point(|range| range.end <= body.start)).is_some_and(|range| range.start < body.end)
     };
@@ -107,8 +139,15 @@ fn update_dwarf(module: &mut Module, map: &OffsetMap, layout: &CodeLayout, warni
             "the link to DWARF in another file was dropped, since the code has moved; split the DWARF off afterwards",
         ));
     }
-    let Some(first) = module.customs.iter().position(|custom| dwarf::is_section(&custom.name)) else { return };
-    let old: Vec<_> = module.customs.extract_if(.., |custom| dwarf::is_section(&custom.name)).collect();
+    let Some(first) = module.customs.iter().position(|custom| is_dwarf(&custom.name)) else { return };
+    let has_moved_locals = |id: &FuncId| module.functions[*id].body().is_some_and(|body| body.has_moved_locals);
+    let has_lost_variables = module.functions.ids().any(|id| has_moved_locals(&id))
+        && with_variables(module, &DebugSettings::default()).iter().any(has_moved_locals);
+    let old: Vec<_> = module.customs.extract_if(.., |custom| is_dwarf(&custom.name)).collect();
+    if has_lost_variables {
+        return warnings
+            .push(Warning::new("DWARF was dropped, since a function that it describes had too many locals to keep"));
+    }
     match dwarf::rewrite(&old, map, &layout.globals) {
         Ok(sections) => {
             let place = old[0].place;

@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use crate::ir::write::{CodeLayout, PlacedBody};
-use crate::ir::{Module, Origin};
+use crate::ir::{Module, OriginRun};
 
 pub struct OffsetMap {
     /// The contents of the code section.
@@ -71,7 +71,7 @@ impl OffsetMap {
                 call: None,
             });
         }
-        pieces.extend(origins.iter().filter_map(|&Origin { at, input, len, call }| {
+        pieces.extend(origins.iter().filter_map(|&OriginRun { at, input, len, call }| {
             let source = if self.sources[home].contains(&input) { home } else { self.source_at(input)? };
             Some(Piece { output: output.start + at, input, len, source, call: call.map(u32::from) })
         }));

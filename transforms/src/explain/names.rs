@@ -24,7 +24,7 @@ pub fn find<'f>(functions: &'f [FunctionInfo], query: &str) -> Vec<&'f FunctionI
     let entries = [query.to_owned()];
     let mut pattern = Patterns::new(&entries);
     let query = query.trim();
-    let mut by_symbol = |function: &FunctionInfo| pattern.matches_function(&function.symbol);
+    let mut by_symbol = |function: &FunctionInfo| pattern.matches_loosely(&function.symbol);
     let mut by_interface = |function: &FunctionInfo| {
         function.exports.iter().chain(function.import.as_ref().map(|(_, name)| name)).any(|name| name == query)
     };
@@ -32,7 +32,7 @@ pub fn find<'f>(functions: &'f [FunctionInfo], query: &str) -> Vec<&'f FunctionI
     let mut by_source_name = |function: &FunctionInfo| {
         let name = function.name();
         let parameters = name.match_indices('(').map(|(start, _)| &name[..start]);
-        parameters.chain([name.as_str()]).any(|name| pattern.matches_function(name))
+        parameters.chain([name.as_str()]).any(|name| pattern.matches_loosely(name))
     };
     let index = query.strip_prefix("function[").and_then(|rest| rest.strip_suffix(']')).unwrap_or(query).parse();
     let mut by_index = |function: &FunctionInfo| index == Ok(function.index);

@@ -47,6 +47,13 @@ impl Constant {
         self.0 = bytes.into();
     }
 
+    pub fn as_i32(&self) -> Option<u32> {
+        match self.operators().collect::<Vec<_>>()[..] {
+            [Operator::I32Const { value }, Operator::End] => Some(value as u32),
+            _ => None,
+        }
+    }
+
     /// Whether the value may be a reference that the expression does not name itself.
     pub fn reads_global(&self) -> bool {
         self.operators().any(|operator| matches!(operator, Operator::GlobalGet { .. }))

@@ -7,8 +7,8 @@ use super::Module;
 use crate::Error;
 
 const BODY_BYTES: usize = 7_654_321;
-const LOCALS: usize = 50_000;
-const PARAMETERS: usize = 1000;
+pub const LOCALS: usize = 50_000;
+pub const PARAMETERS: usize = 1000;
 const DEFINITIONS: usize = 1_000_000;
 const TABLES_OR_MEMORIES: usize = 100;
 const MODULE_BYTES: usize = 1 << 30;
@@ -39,6 +39,6 @@ pub fn check_code_size(bytes: usize) -> Result<(), Error> {
     within("bytes", bytes, MODULE_BYTES)
 }
 
-fn within(what: &'static str, count: usize, limit: usize) -> Result<(), Error> {
+pub fn within(what: &'static str, count: usize, limit: usize) -> Result<(), Error> {
     if count > limit { Err(Error::ModuleLimit { what, count, limit }) } else { Ok(()) }
 }

@@ -1,35 +1,38 @@
 //! A validated module, in the form that every step reads and changes.
 //!
-//! Sections are decoded, but bodies stay as bytes. Steps only append: a function, global or type
+//! Sections are decoded, but a body stays as bytes until a pass wants it as [`Code`]. Steps only append: a function, global or type
 //! keeps its id until `write` puts imports first, leaves out what was removed, and renumbers.
 
 mod body;
+mod byte;
+mod code;
 mod constant;
 mod demangle;
+mod features;
 mod ids;
 pub mod limits;
-pub mod opcode;
 pub mod read;
-pub mod shortest;
+mod shortest;
 mod skip;
 mod types;
 mod uses;
-mod validator;
 pub mod write;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
 use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValType};
 
-pub use body::{Annotation, Body, BodyBuilder, Origin, branch_targets, declarations, index_at, operator_at};
+pub use body::{Annotation, Body, OriginRun};
+use body::{index_at, operator_at};
+pub use code::{Code, Form, Instr, Label, Local, Op, Opcode, Origin, Purity, Stack};
 pub use constant::Constant;
 pub use demangle::demangle;
 pub use ids::{FuncId, PerFunction, TypeId};
-pub use skip::common_len;
-pub use types::{Hierarchy, Types, is_defaultable, nullable, push_default};
+pub use types::{Hierarchy, Types, is_defaultable, names_type, nullable, push_default};
 pub use uses::{Call, Callee, Uses};
-pub use validator::{BodyValidators, FEATURES};
 
 /// The reason behind each `expect` on a second reading of bytes that were validated or made here.
 pub const VALIDATED: &str = "the module was validated when it was read";
@@ -80,7 +83,7 @@ pub struct Function<'a> {
     /// Code metadata about the function as a whole.
     pub annotations: Vec<Annotation<'a>>,
     /// The texts of its `__attribute__((annotate("TEXT")))`.
-    pub attributes: Vec<&'a str>,
+    pub attributes: BTreeSet<&'a str>,
     /// Where its body lay in the input file, without the size that precedes it.
     pub input_range: Option<Range<u32>>,
 }
@@ -108,6 +111,12 @@ pub struct Memory<'a> {
 pub struct Tag<'a> {
     pub ty: TypeId,
     pub import: Option<Import<'a>>,
+}
+
+impl Memory<'_> {
+    pub fn address_type(&self) -> ValType {
+        if self.ty.memory64 { ValType::I64 } else { ValType::I32 }
+    }
 }
 
 impl Tag<'_> {
@@ -208,9 +217,13 @@ impl<'a> Function<'a> {
             name: None,
             local_names: Vec::new(),
             annotations: Vec::new(),
-            attributes: Vec::new(),
+            attributes: BTreeSet::new(),
             input_range: None,
         }
+    }
+
+    pub fn has_list_attribute(&self) -> bool {
+        Self::LIST_ATTRIBUTES.iter().any(|text| self.attributes.contains(text))
     }
 
     pub fn import(&self) -> Option<&Import<'a>> {
@@ -252,6 +265,20 @@ impl<'a> Module<'a> {
         self.functions.entries().filter_map(|(id, function)| Some((id, function.body()?)))
     }
 
+    /// The defined functions whose bodies pass a test.
+    pub fn functions_where(&self, test: impl Fn(FuncId, &Uses) -> bool) -> Vec<FuncId> {
+        self.bodies().filter(|&(id, body)| test(id, body.uses())).map(|(id, _)| id).collect()
+    }
+
+    pub fn exported_functions(&self) -> impl Iterator<Item = FuncId> {
+        self.exports.iter().filter(|export| export.kind == ExportKind::Func).map(|export| FuncId(export.index))
+    }
+
+    /// Every function whose reference the module takes, with repeats.
+    pub fn referenced_functions(&self) -> impl Iterator<Item = FuncId> {
+        self.functions_in_constants().chain(self.bodies().flat_map(|(_, body)| body.uses().references.iter().copied()))
+    }
+
     pub fn function_imports(&self) -> impl Iterator<Item = (FuncId, &Import<'a>)> {
         self.functions.entries().filter_map(|(id, function)| Some((id, function.import()?)))
     }
@@ -271,7 +298,8 @@ impl<'a> Module<'a> {
     /// What messages call a function: its name, or else how it is imported or exported.
     pub fn display_name(&self, id: FuncId) -> String {
         let is_this = |export: &&Export| export.kind == ExportKind::Func && export.index == id.0;
-        self.name_or(id, self.exports.iter().find(is_this)).into_owned()
+        let has_name = self.functions[id].name.is_some() || self.functions[id].import().is_some();
+        self.name_or(id, if has_name { None } else { self.exports.iter().find(is_this) }).into_owned()
     }
 
     /// The display name of every function, in linear time.
@@ -329,8 +357,19 @@ impl<'a> Module<'a> {
     }
 
     pub fn add_function(&mut self, name: impl Into<Cow<'a, str>>, ty: TypeId, body: Body<'a>) -> FuncId {
-        let function = Function::new(ty, Definition::Body(body));
-        self.functions.push(Function { name: Some(name.into()), ..function })
+        let id = self.reserve_function();
+        self.fill_function(id, name, ty, body);
+        id
+    }
+
+    /// Sets an id aside, so that passes in parallel can call a function that is added only if one does.
+    pub fn reserve_function(&mut self) -> FuncId {
+        self.functions.push(Function::new(TypeId(0), Definition::Removed))
+    }
+
+    /// Gives a reserved function its definition.
+    pub fn fill_function(&mut self, id: FuncId, name: impl Into<Cow<'a, str>>, ty: TypeId, body: Body<'a>) {
+        self.functions[id] = Function { name: Some(name.into()), ..Function::new(ty, Definition::Body(body)) };
     }
 
     /// Adds a mutable number that starts at zero.
@@ -343,9 +382,26 @@ impl<'a> Module<'a> {
         self.globals.len() as u32 - 1
     }
 
+    pub fn add_table(&mut self, element_type: RefType, minimum: u64) -> u32 {
+        let ty = TableType { element_type, minimum, maximum: None, table64: false, shared: false };
+        self.tables.push(Table { ty, import: None, init: None });
+        self.tables.len() as u32 - 1
+    }
+
     /// Allows `ref.func` of these functions in a body.
     pub fn declare_references(&mut self, functions: Vec<FuncId>) {
-        let items = ElementItems::Functions(functions);
-        self.elements.push(Element { mode: ElementMode::Declared, items });
+        if !functions.is_empty() {
+            self.elements.push(Element { mode: ElementMode::Declared, items: ElementItems::Functions(functions) });
+        }
+    }
+
+    /// Makes each export of these functions one of its replacement.
+    pub fn replace_exports(&mut self, replacements: &FxHashMap<FuncId, FuncId>) {
+        for export in self.exports.iter_mut().filter(|export| export.kind == ExportKind::Func) {
+            export.index = replacements.get(&FuncId(export.index)).map_or(export.index, |replacement| replacement.0);
+        }
+        // An export may have been all that allowed a `ref.func`.
+        let references = self.bodies().flat_map(|(_, body)| &body.uses().references);
+        self.declare_references(references.copied().filter(|function| replacements.contains_key(function)).collect());
     }
 }

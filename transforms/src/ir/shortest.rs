@@ -1,11 +1,8 @@
-//! Shortens the numbers that a linker pads to five bytes so that it can patch them in place.
+//! Finds the numbers that a linker pads to five bytes so that it can patch them in place.
 
 use std::ops::Range;
 
-use wasm_encoder::Instruction;
-use wasmparser::Operator;
-
-use super::{Body, BodyBuilder, Module, VALIDATED, opcode, operator_at};
+use super::{Body, Module, byte};
 
 const PADDED_CALL_BYTES: usize = 6;
 
@@ -53,21 +50,10 @@ impl<'b> Suspects<'b> {
     }
 }
 
-/// Emits the instruction at `offset` in its shortest encoding.
-pub fn emit<'a>(builder: &mut BodyBuilder<'a>, body: &Body<'a>, offset: u32) {
-    let mut code = builder.replace(body, offset);
-    match operator_at(&body.bytes()[offset as usize..]) {
-        // The most frequent two skip the general conversion.
-        Operator::Call { function_index } => _ = code.call(function_index),
-        Operator::I32Const { value } => _ = code.i32_const(value),
-        operator => builder.encode(&Instruction::try_from(operator).expect(VALIDATED)),
-    }
-}
-
 /// Whether the module has calls and none is padded, which shows that a tool has re-encoded it since linking.
 pub fn has_short_calls(module: &Module) -> bool {
     let longest_call = |body: &Body| {
-        let calls = body.instruction_ranges().filter(|range| body.bytes()[range.start as usize] == opcode::CALL);
+        let calls = body.instruction_ranges().filter(|range| body.bytes()[range.start as usize] == byte::CALL);
         calls.map(|range| range.len()).max()
     };
     let mut lengths = module.bodies().filter_map(|(_, body)| longest_call(body)).peekable();

@@ -77,7 +77,12 @@ impl<'a> Types<'a> {
         &self.types
     }
 
-    /// Whether the input defines a type that needs the garbage collection proposal.
+    /// Notes that added code makes an object.
+    pub fn require_gc(&mut self) {
+        self.uses_gc = true;
+    }
+
+    /// Whether the module is known to need the garbage collection proposal.
     pub fn uses_gc(&self) -> bool {
         self.uses_gc
     }
@@ -105,6 +110,28 @@ impl<'a> Types<'a> {
         }
     }
 
+    /// The type of a block with these results and no parameters. One with several must have been interned.
+    pub fn block_type(&self, results: &[ValType]) -> BlockType {
+        match *results {
+            [] => BlockType::Empty,
+            [result] => BlockType::Result(result),
+            _ => BlockType::FunctionType(self.plain[&self.canonical_signature(&[], results)].0),
+        }
+    }
+
+    /// Prepares for [`block_type`](Self::block_type) of the results of `ty`.
+    pub fn intern_results(&mut self, ty: TypeId) {
+        let results = self.signature(ty).results().to_vec();
+        if results.len() > 1 {
+            self.intern(&[], &results);
+        }
+    }
+
+    /// Whether other types may be subtypes of it.
+    pub fn is_extensible(&self, id: TypeId) -> bool {
+        !self.types[id.0 as usize].is_final
+    }
+
     /// Finds or adds a function type.
     pub fn intern(&mut self, params: &[ValType], results: &[ValType]) -> TypeId {
         let key = self.canonical_signature(params, results);
@@ -119,6 +146,7 @@ impl<'a> Types<'a> {
     /// Adds a final type. One that repeats an earlier type is not recognised as equivalent.
     pub fn add(&mut self, inner: CompositeInnerType) -> TypeId {
         let id = TypeId(self.types.len() as u32);
+        self.uses_gc |= !matches!(inner, CompositeInnerType::Func(_));
         let composite_type = CompositeType { inner, shared: false, descriptor: None, describes: None };
         self.types.push(SubType { is_final: true, supertype_idx: None, composite_type });
         self.canonical.push(id);
@@ -205,6 +233,11 @@ impl<'a> Types<'a> {
 
 pub fn is_defaultable(ty: ValType) -> bool {
     !matches!(ty, ValType::Ref(RefType { nullable: false, .. }))
+}
+
+/// Whether it holds the index of a type.
+pub fn names_type(ty: ValType) -> bool {
+    matches!(ty, ValType::Ref(RefType { heap_type: HeapType::Concrete(_) | HeapType::Exact(_), .. }))
 }
 
 pub fn nullable(ty: ValType) -> ValType {

@@ -4,8 +4,7 @@
 //! takes the caller's instrumentation away, and a callee that is inlined into it loses its own.
 //! Binaryen obeys hints only on whole functions, so both kinds are marked as never to be inlined.
 
-use super::{hints, reach};
-use crate::analysis::{CallGraph, Runtime};
+use crate::analysis::{CallGraph, Hint, Runtime, reach};
 use crate::ir::{Callee, Module};
 
 pub fn mark(module: &mut Module) {
@@ -26,7 +25,9 @@ pub fn mark(module: &mut Module) {
     for id in module.functions.ids() {
         let is_target = graph.target_of[id].iter().any(|&group| groups[group]);
         if (on_boundary[id] || is_target) && !inert[id] && module.functions[id].body().is_some() {
-            hints::forbid_binaryen_inlining(&mut module.functions[id]);
+            let (annotations, never) = (&mut module.functions[id].annotations, Hint::never_for_binaryen());
+            annotations.retain(|annotation| annotation.section != never.section);
+            annotations.push(never);
         }
     }
 }

@@ -3,15 +3,15 @@
 //! Merging two functions can make their callers the same, as it often does with C++ templates. So
 //! each body is split once into its *outline* and its call targets, and only the targets are
 //! compared again. A C function pointer is an index in a table, and each function keeps its own,
-//! so pointers to merged functions still differ.
+//! so pointers to merged functions still differ. But a dynamic loader makes one pointer for each distinct
+//! export, and any host can compare two, so an exported function is never merged.
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::reach;
-use crate::analysis::{CallGraph, Patterns};
-use crate::ir::{Body, Call, Callee, Definition, FuncId, Function, Module, PerFunction, opcode, operator_at};
-use crate::optimise::OptimiseSettings;
+use super::OptimiseSettings;
+use crate::analysis::{CallGraph, FunctionSet, reach};
+use crate::ir::{Definition, FuncId, Module, PerFunction};
+use crate::parallel::*;
 
 /// Each round reaches one caller further. Real chains end sooner, and a limit keeps the time linear.
 const MAX_ROUNDS: usize = 16;
@@ -35,20 +35,20 @@ pub fn merge(module: &mut Module, settings: &OptimiseSettings) {
 }
 
 /// The functions that nothing tells apart but their code.
-fn candidates(module: &Module, settings: &OptimiseSettings) -> Vec<FuncId> {
-    let inert = (!settings.instruments).then(|| reach::inert(module, &CallGraph::new(module)));
-    // A trap in a merged function would show the other one's file and line.
-    let described = &settings.described;
-    let lists = [&settings.lists.add, &settings.lists.remove, &settings.lists.only, &settings.lists.no_inline];
-    let mut lists = lists.map(|list| Patterns::new(list));
-    let mut is_singled_out = |function: &Function| {
-        let name = function.name.as_deref().unwrap_or("");
-        !function.annotations.is_empty()
-            || !function.attributes.is_empty()
-            || lists.iter_mut().any(|list| !list.is_empty() && list.matches_function(name))
-    };
-    let ids = module.bodies().map(|(id, _)| id).filter(|&id| inert.as_ref().is_none_or(|inert| inert[id]));
-    ids.filter(|id| !described.contains(id) && !is_singled_out(&module.functions[*id])).collect()
+pub fn candidates(module: &Module, settings: &OptimiseSettings) -> Vec<FuncId> {
+    let inert = settings.awaits_lists.then(|| reach::inert(module, &CallGraph::new(module)));
+    let exported: FunctionSet = module.exported_functions().collect();
+    module.functions_where(|id, _| {
+        let function = &module.functions[id];
+        // A trap in a merged function would show the other one's file and line.
+        let is_singled_out = [&exported, &settings.described, &settings.listed, &settings.never_inlined]
+            .iter()
+            .any(|set| set.contains(&id));
+        !is_singled_out
+            && function.annotations.is_empty()
+            && function.attributes.is_empty()
+            && inert.as_ref().is_none_or(|inert| inert[id])
+    })
 }
 
 /// Groups the functions that differ at most in their call targets. Each group is in the module's order.
@@ -61,27 +61,13 @@ fn families(module: &Module, candidates: Vec<FuncId>) -> Vec<Vec<Member>> {
     let divide = |ids: &Vec<FuncId>| {
         let mut families: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for &id in ids {
-            let (outline, targets) = split(body(id));
+            let (outline, targets) = body(id).without_call_targets();
             families.entry((outline, body(id).annotations())).or_default().push((id, targets));
         }
-        families.into_values().filter(|family| family.len() > 1)
+        families.into_values().filter(|family| family.len() > 1).collect::<Vec<_>>()
     };
-    similar.par_iter().filter(|(_, ids)| ids.len() > 1).flat_map_iter(|(_, ids)| divide(ids)).collect()
-}
-
-/// Returns the body with each direct call's target set to 0, and those targets.
-fn split(body: &Body) -> (Vec<u8>, Vec<FuncId>) {
-    let (mut outline, mut targets) = (body.bytes().to_vec(), Vec::new());
-    for range in body.instruction_ranges() {
-        let instruction = &mut outline[range.start as usize..range.end as usize];
-        if matches!(instruction[0], opcode::CALL | opcode::RETURN_CALL)
-            && let Some(Call { callee: Callee::Direct(target), .. }) = Call::of(&operator_at(instruction))
-        {
-            targets.push(target);
-            instruction[1..].iter_mut().for_each(|byte| *byte &= 0x80);
-        }
-    }
-    (outline, targets)
+    let similar: Vec<_> = similar.values().filter(|ids| ids.len() > 1).collect();
+    similar.into_par_iter().map(divide).collect::<Vec<_>>().into_iter().flatten().collect()
 }
 
 /// Takes out the members whose targets are by now an earlier member's, and pairs each with that one.

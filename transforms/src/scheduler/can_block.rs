@@ -35,7 +35,7 @@ fn fixed_slots(module: &Module) -> Option<BTreeMap<u32, FuncId>> {
     for element in &module.elements {
         let ElementMode::Active { table: None | Some(0), offset } = &element.mode else { continue };
         let ElementItems::Functions(functions) = &element.items else { return None };
-        slots.extend((super::i32_constant(offset)?..=u32::MAX).zip(functions.iter().copied()));
+        slots.extend((offset.as_i32()?..=u32::MAX).zip(functions.iter().copied()));
     }
     Some(slots)
 }

@@ -3,12 +3,11 @@
 use wasm_encoder::{FuncType, ValType};
 
 use super::can_block;
-use super::linker::Linker;
 use crate::SchedulerError;
 use crate::ir::{Definition, FuncId, Hierarchy, Module, PerFunction};
+use crate::link::{Linker, WASI};
 
 pub const SCHEDULER: &str = "fermata";
-pub const WASI: &str = "wasi_snapshot_preview1";
 
 const WASI_WAITS: [&str; 3] = ["fd_read", "poll_oneoff", "sched_yield"];
 const SCHEDULER_WAITS: [&str; 4] = ["yield", "sleep", "wait", "wait_forever"];
@@ -20,18 +19,6 @@ struct Replaced<'a> {
     function: FuncId,
     is_wasi: bool,
     name: &'a str,
-}
-
-/// The conditions that the core imports from `uses`.
-#[derive(Clone, Copy)]
-pub struct Uses {
-    pub stack: bool,
-    pub spawn: bool,
-    pub waits: bool,
-    pub timers: bool,
-    pub descriptors: bool,
-    /// Whether the host may call in more than once.
-    pub host_calls: bool,
 }
 
 impl<'a> Imports<'a> {
@@ -63,7 +50,8 @@ impl<'a> Imports<'a> {
         }
     }
 
-    pub fn uses(&self, module: &Module, stack: bool) -> Result<Uses, SchedulerError> {
+    /// The conditions that the core imports from `uses`.
+    pub fn conditions(&self, module: &Module, stack: bool) -> Result<Vec<(&'static str, bool)>, SchedulerError> {
         let any = |names: &[&str]| names.iter().any(|name| self.find(name).is_some());
         let spawn = any(&["spawn"]);
         let has_table = module.tables.first().is_some_and(|table| {
@@ -75,14 +63,15 @@ impl<'a> Imports<'a> {
         let descriptors = any(&["fd_read", "poll_oneoff"]);
         let is_plain_command = module.exports.iter().all(|export| matches!(&*export.name, "_start" | "memory"))
             && module.function_imports().all(|(_, import)| matches!(import.module, WASI | SCHEDULER));
-        Ok(Uses {
-            stack,
-            spawn,
-            waits: any(&["wait", "wait_forever"]),
-            timers: descriptors || any(&["wait", "sleep"]),
-            descriptors,
-            host_calls: !is_plain_command,
-        })
+        Ok(vec![
+            ("stack", stack),
+            ("spawn", spawn),
+            ("waits", any(&["wait", "wait_forever"])),
+            ("timers", descriptors || any(&["wait", "sleep"])),
+            ("descriptors", descriptors),
+            // Whether the host may call in more than once.
+            ("host_calls", !is_plain_command),
+        ])
     }
 
     /// Gives each import a body.

@@ -14,19 +14,17 @@ pub mod api;
 mod can_block;
 mod entry;
 mod imports;
-mod linker;
 mod stack;
 
 use wasm_encoder::ExportKind;
-use wasmparser::Operator;
 
 use crate::analysis::{Analysis, Control, Selection, Source};
-use crate::ir::{Constant, Export, Module};
-use crate::{Error, SchedulerError};
+use crate::ir::{Body, Export, Import, Module};
+use crate::link::{Bindings, Linker};
+use crate::{Error, SchedulerError, TaskFailure};
+use entry::Handlers;
 use imports::Imports;
-use linker::Linker;
-
-pub use stack::find_stack_pointer;
+use stack::CStack;
 
 pub fn is_used(module: &Module) -> bool {
     module.function_imports().any(|(_, import)| import.module == imports::SCHEDULER)
@@ -55,21 +53,23 @@ pub fn link(module: &mut Module, selection: &mut Selection, checks_stack: bool) 
     let imports = Imports::of(module);
     let analysis = Analysis::new(module, selection);
     let blocks = analysis.reach.functions.map(Option::is_some);
-    let stack = stack::Plan::new(module, &imports)?;
-    let uses = imports.uses(module, stack.is_some())?;
+    let stack = CStack::find(module, &imports)?;
+    let conditions = imports.conditions(module, stack.is_some())?;
+    let globals = Vec::from_iter(stack.as_ref().map(|stack| ("stack_pointer", stack.pointer)));
+    let (handlers, guest) = (Handlers::of(module), module.functions.ids().collect());
 
-    let core = linker::read_core();
-    let mut linker = Linker::new(module, &core, uses, stack.as_ref().map(|stack| stack.pointer));
+    let mut linker =
+        Linker::new(module, wasm_fermata_runtime::CORE, Bindings { conditions, globals, ..Bindings::default() });
     if let Some(stack) = stack.filter(|_| checks_stack) {
-        stack.add_checks(&mut linker);
+        stack.add_checks(&mut linker, guest);
     }
     imports.replace(&mut linker, &blocks)?;
-    entry::wrap_blocking_entries(&mut linker, &blocks);
+    entry::wrap_blocking_entries(&mut linker, &blocks, handlers);
     if analysis.graph.targets.contents(Source::Reference).open {
-        entry::guard_host_calls(&mut linker);
+        entry::guard_host_calls(&mut linker, handlers);
     }
     linker.module.on_buffer_overflow = Some(linker.function("link.buffer_overflow"));
-    linker.finish();
+    linker.finish_with(stop_with);
     // The waits now have bodies, which call the controls.
     selection.blocking.clear();
     Ok(true)
@@ -88,9 +88,18 @@ fn export_memory(module: &mut Module) -> Result<(), SchedulerError> {
     Ok(())
 }
 
-fn i32_constant(constant: &Constant) -> Option<u32> {
-    match constant.operators().collect::<Vec<_>>()[..] {
-        [Operator::I32Const { value }, Operator::End] => Some(value as u32),
-        _ => None,
-    }
+/// A body that prints a message of the core, which is the name of an import, and exits.
+fn stop_with<'a>(linker: &mut Linker<'_, 'a>, message: &Import) -> Body<'a> {
+    let failure = match message.module {
+        "deadlock" => TaskFailure::Deadlock,
+        "overflow" => TaskFailure::Overflow,
+        _ => TaskFailure::Misuse,
+    };
+    let [say, stop] = ["link.say", "link.stop"].map(|name| linker.function(name));
+    Body::generate(&[], |code| {
+        for text in format!("fermata: {}\n", message.name).as_bytes().chunks(8) {
+            code.i64_const(text.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte))).call(say.0);
+        }
+        code.i32_const(failure.exit_code()).call(stop.0);
+    })
 }

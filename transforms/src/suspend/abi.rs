@@ -1,11 +1,10 @@
 //! What a host sees: the five controls, the memory that holds buffers, and the shared globals.
 
 use wasm_encoder::{ExportKind, InstructionSink, MemoryType, ValType};
-use wasmparser::Operator;
 
 use super::buffer::{Buffer, REWINDING, UNWINDING};
 use crate::analysis::{Analysis, Control};
-use crate::ir::{Body, BodyBuilder, Definition, Export, FuncId, GlobalSource, Import, Memory, Module};
+use crate::ir::{Body, Definition, Export, FuncId, GlobalSource, Import, Instr, Memory, Module, Op};
 use crate::{Error, Globals};
 
 const STATE: &str = "__asyncify_state";
@@ -39,13 +38,16 @@ pub fn refuse_instrumented(module: &Module) -> Result<(), Error> {
 
 impl Abi {
     /// Adds the globals, and a memory if one is needed.
-    pub fn declare(module: &mut Module, settings: &AbiSettings) -> Result<Self, Error> {
+    pub fn declare(module: &mut Module, settings: &AbiSettings, may_miss_site: bool) -> Result<Self, Error> {
         let memory = buffer_memory(module, settings)?;
-        let pointer = if module.memories[memory as usize].ty.memory64 { ValType::I64 } else { ValType::I32 };
+        let pointer = module.memories[memory as usize].address_type();
         let state = shared_global(module, STATE, ValType::I32, settings.globals)?;
         let header = shared_global(module, HEADER, pointer, settings.globals)?;
         let site = module.add_global("__fermata_site", ValType::I32);
-        Ok(Self { buffer: Buffer { state, header, memory, pointer, on_overflow: module.on_buffer_overflow }, site })
+        Ok(Self {
+            buffer: Buffer { state, header, memory, pointer, on_overflow: module.on_buffer_overflow, may_miss_site },
+            site,
+        })
     }
 
     /// Exports the controls, and gives a body to each that the module imports. Returns those.
@@ -81,23 +83,22 @@ impl Abi {
 
     /// Replaces the calls of `controls` in the runtime's functions with what they do, which shortens a switch.
     pub fn expand_controls(&self, module: &mut Module, analysis: &Analysis, controls: &[(Control, FuncId)]) {
-        for id in module.functions.ids().filter(|&id| !analysis.is_instrumented(id)) {
-            let control_of = |callee| controls.iter().find(|entry| entry.1 == callee).map(|entry| entry.0);
-            let Definition::Body(body) = &mut module.functions[id].definition else { continue };
-            if controls.is_empty() || body.uses().direct_callees().find_map(control_of).is_none() {
-                continue;
-            }
-            let mut builder = BodyBuilder::default();
-            for (operator, range) in body.instructions() {
-                match operator {
-                    Operator::Call { function_index } if let Some(control) = control_of(FuncId(function_index)) => {
-                        self.perform(control, &mut builder.locate(body, range.start));
+        let control_of = |op| controls.iter().find(|entry| Op::call(entry.1) == op).map(|entry| entry.0);
+        let callers = module.functions_where(|id, uses| {
+            !analysis.is_instrumented(id) && uses.direct_callees().any(|callee| control_of(Op::call(callee)).is_some())
+        });
+        module.rewrite(callers, |code| {
+            for Instr { op, origin } in code.take() {
+                let first = code.instrs.len();
+                match control_of(op) {
+                    Some(control) => {
+                        code.emit(|code| self.perform(control, code)).instrs[first].origin = origin.serving()
                     }
-                    _ => builder.copy(body, range),
+                    None => _ = code.push_at(op, origin),
                 }
             }
-            *body = builder.finish(&body.locals());
-        }
+            true
+        });
     }
 
     fn signature(&self, control: Control) -> (&[ValType], &[ValType]) {
@@ -165,13 +166,15 @@ fn buffer_memory(module: &mut Module, settings: &AbiSettings) -> Result<u32, Err
     }
 }
 
-/// A module that drives itself points into its first memory. A host can only use one that it sees.
+/// A module that drives itself points into its first memory. A host takes the one called `memory`, and can
+/// only use one that it sees.
 fn default_memory(module: &Module) -> u32 {
     let drives_itself = module.function_imports().any(|(_, import)| import.module == Control::MODULE);
     let is_visible = |&index: &u32| {
         module.memories[index as usize].import.is_some() || module.is_exported(ExportKind::Memory, index)
     };
-    (0..module.memories.len() as u32).find(is_visible).filter(|_| !drives_itself).unwrap_or(0)
+    let named = module.export("memory").filter(|export| export.kind == ExportKind::Memory).map(|export| export.index);
+    named.or_else(|| (0..module.memories.len() as u32).find(is_visible)).filter(|_| !drives_itself).unwrap_or(0)
 }
 
 fn add_memory(module: &mut Module, name: &'static str, minimum: u64, maximum: Option<u64>) -> Result<u32, Error> {

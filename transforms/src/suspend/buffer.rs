@@ -22,6 +22,8 @@ pub struct Buffer {
     pub memory: u32,
     pub pointer: ValType,
     pub on_overflow: Option<FuncId>,
+    /// Whether a rewind can reach a function that takes no part in it, and so come back to a site without having ended.
+    pub may_miss_site: bool,
 }
 
 /// A local and its type.
@@ -72,6 +74,9 @@ impl Buffer {
         let size = self.size_of(fields.iter().map(|field| field.1));
         load(code.global_get(self.header), self.pointer, self.at(0));
         code.local_tee(address);
+        if self.may_miss_site {
+            code.global_get(self.state).i32_const(UNWINDING).i32_ne().if_(BlockType::Empty).unreachable().end();
+        }
         // The sum must not wrap around: a narrow one is widened, and a wide one takes a second test.
         if self.is_64() {
             code.i64_const(size.into()).i64_add().global_get(self.header).i64_load(self.at(8)).i64_gt_u();

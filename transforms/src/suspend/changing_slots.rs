@@ -10,56 +10,57 @@
 //! `$call_entry` is not instrumented, so the site saves its arguments, the entry among them. On a
 //! rewind it calls that entry through a scratch table. Otherwise it calls by index, as before.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 use wasm_encoder::{BlockType, RefType, ValType};
 
-use super::side_table::add_table;
 use crate::analysis::{Analysis, FunctionSet};
-use crate::ir::{Body, BodyBuilder, Call, Callee, Definition, FuncId, Module, TypeId};
+use crate::ir::{Body, Call, Callee, Code, FuncId, Instr, Module, Op, TypeId};
 
-/// Returns the added functions that accept null for an entry whose side-table slot is stale.
-///
-/// Those are for tables that only the host can change. It seldom does, and such a module should
-/// still be able to rewind a capture twice, or in another instance.
-pub fn guard(module: &mut Module, analysis: &mut Analysis, state: u32) -> FunctionSet {
+#[derive(Default)]
+pub struct EntryCallers {
+    pub all: FunctionSet,
+    /// Those that accept null for an entry whose side-table slot is stale.
+    ///
+    /// They are for tables that only the host can change. It seldom does, and such a module should
+    /// still be able to rewind a capture twice, or in another instance.
+    pub lenient: FunctionSet,
+}
+
+/// Each call in one of the `wrappers` is a site.
+pub fn guard(module: &mut Module, analysis: &Analysis, wrappers: &FunctionSet, state: u32) -> EntryCallers {
     let targets = &analysis.graph.targets;
     let host_matters = uses_reference_types(module);
     let may_change = |table| targets.is_overwritten(table) || (host_matters && targets.is_shared_with_host(table));
     let guarded = |id, call: Call| match call {
         Call { callee: callee @ Callee::Indirect { table, ty }, tail: false } if may_change(table) => {
-            analysis.site(id, callee).map(|_| (table, ty))
+            (wrappers.contains(&id) || (analysis.is_instrumented(id) && analysis.site(id, callee).is_some()))
+                .then_some((table, ty))
         }
         _ => None,
     };
-    let mut sites = Vec::new();
-    for (id, body) in module.bodies().filter(|&(id, _)| analysis.is_instrumented(id)) {
-        sites.extend(body.uses().calls.iter().filter_map(|&(call, _)| Some((id, guarded(id, call)?))));
+    let mut callers = BTreeMap::new();
+    for (id, body) in module.bodies() {
+        callers.extend(body.uses().calls.iter().filter_map(|&(call, _)| Some((guarded(id, call)?, FuncId(0)))));
     }
-    let mut lenient = FunctionSet::default();
-    if sites.is_empty() {
-        return lenient;
+    if callers.is_empty() {
+        return EntryCallers::default();
     }
-
-    let scratch = add_table(module, RefType::FUNCREF, 1);
-    let mut callers = FxHashMap::default();
-    for sites in sites.chunk_by(|a, b| a.0 == b.0) {
-        let mut replacements = FxHashMap::default();
-        for &(_, (table, ty)) in sites {
-            let caller = *callers.entry((table, ty)).or_insert_with(|| {
-                let caller = add_entry_caller(module, table, ty, scratch, state);
-                analysis.adopt(caller, false);
-                lenient.extend((!analysis.graph.targets.is_overwritten(table)).then_some(caller));
-                caller
-            });
-            replacements.insert(Call { callee: Callee::Indirect { table, ty }, tail: false }, (table, caller));
-        }
-        let function = sites[0].0;
-        module.functions[function].definition = Definition::Body(rewritten(module, function, &replacements));
-    }
-    lenient
+    let functions = module.functions_where(|id, uses| uses.calls.iter().any(|&(call, _)| guarded(id, call).is_some()));
+    let scratch = module.add_table(RefType::FUNCREF, 1);
+    callers.iter_mut().for_each(|(&(table, ty), caller)| *caller = add_entry_caller(module, table, ty, scratch, state));
+    module.rewrite(functions, |code| {
+        let id = code.function;
+        pass_entries(code, |call| guarded(id, call).map(|key| (key.0, callers[&key])));
+        true
+    });
+    let lenient =
+        callers.iter().filter(|((table, _), _)| !targets.is_overwritten(*table)).map(|(_, &caller)| caller).collect();
+    EntryCallers { all: callers.into_values().collect(), lenient }
 }
 
-/// Without them there is no `table.get`, and a slot that the host changes is a documented limit.
+/// Without them there is no `table.get`, and a rewind that finds another function in the slot traps.
 fn uses_reference_types(module: &Module) -> bool {
     let in_signature = |ty: TypeId| {
         let signature = module.types.signature(ty);
@@ -88,23 +89,18 @@ fn add_entry_caller(module: &mut Module, table: u32, ty: TypeId, scratch: u32, s
     module.add_function(format!("fermata.call_entry_{table}_{}", ty.0), own_type, body)
 }
 
-fn rewritten<'a>(module: &Module<'a>, function: FuncId, replacements: &FxHashMap<Call, (u32, FuncId)>) -> Body<'a> {
-    let body = module.functions[function].body().expect("it has sites");
-    let mut locals = body.locals();
-    let params = module.signature(function).params().len();
+/// `replacement` gives the table and the entry caller of each call that needs one.
+fn pass_entries(code: &mut Code, replacement: impl Fn(Call) -> Option<(u32, FuncId)>) {
     let mut indices = FxHashMap::default();
-    let mut builder = BodyBuilder::default();
-    for (operator, range) in body.instructions() {
-        let Some(&(table, caller)) = Call::of(&operator).and_then(|call| replacements.get(&call)) else {
-            builder.copy(body, range);
-            continue;
-        };
-        let index_type = module.tables[table as usize].ty.index_type();
-        let index = *indices.entry(index_type).or_insert_with(|| {
-            locals.push(index_type);
-            (params + locals.len() - 1) as u32
-        });
-        builder.locate(body, range.start).local_tee(index).table_get(table).local_get(index).call(caller.0);
+    for instr in code.take() {
+        match instr {
+            Instr { op: Op::Call(call), origin } if let Some((table, caller)) = replacement(call) => {
+                let ty = code.module.tables[table as usize].ty.index_type();
+                let index = *indices.entry(ty).or_insert_with(|| code.add_local(ty));
+                code.push_at(Op::Tee(index), origin.serving()).emit(|code| _ = code.table_get(table));
+                code.push(Op::Get(index)).push(Op::call(caller));
+            }
+            _ => code.instrs.push(instr),
+        }
     }
-    builder.finish(&locals)
 }

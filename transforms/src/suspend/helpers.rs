@@ -1,15 +1,20 @@
-//! The functions that instrumented code shares, each added when it is first wanted.
+//! The functions that instrumented code shares.
 //!
-//! Functions are instrumented in parallel, so they leave gaps for the indices of helpers. Filling
-//! the gaps in the order of the functions makes the output the same for any number of threads.
+//! Functions are instrumented in parallel, so every helper that one might want gets its id beforehand. Those that
+//! are called in the end are then defined, which makes the output the same for any number of threads.
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use wasm_encoder::{BlockType, Encode, HeapType, RefType, ValType};
+use wasm_encoder::{HeapType, RefType, ValType};
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, MOST_PER_HELPER};
 use super::placeholders::Placeholders;
-use super::side_table::{SideTable, Staleness};
-use crate::ir::{Body, BodyBuilder, FuncId, Module, Tag, TypeId};
+use super::side_table::{self, SideTable, Staleness};
+use crate::Error;
+use crate::ir::{Body, FuncId, Module, Tag};
+
+const NUMBERS: [ValType; 5] = [ValType::I32, ValType::I64, ValType::F32, ValType::F64, ValType::V128];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Helper {
@@ -19,139 +24,105 @@ pub enum Helper {
     Pop(ValType, usize),
     PushReference(RefType, Staleness),
     PopReference(RefType, Staleness),
-}
-
-/// An immediate that a body is still waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Late {
-    Helper(Helper),
-    /// A function that returns some reference of this type that is not null.
+    /// Returns some reference of this type that is not null.
     Placeholder(HeapType),
-    /// The block type that has the results of this type, and no parameters.
-    ResultsOf(TypeId),
-    /// A tag without payload that only added code throws.
-    PrivateTag,
 }
-
-pub struct Unfinished<'a> {
-    pub declarations: Vec<u8>,
-    /// The instructions alone.
-    pub body: Body<'a>,
-    /// The gaps, by their offset from the first instruction.
-    pub late: Vec<(u32, Late)>,
-}
-
-/// A placeholder was wanted for a type that has no value.
-pub struct Uninhabited;
 
 pub struct Helpers {
-    buffer: Buffer,
-    functions: FxHashMap<Helper, FuncId>,
-    /// The bytes for each gap.
-    immediates: FxHashMap<Late, Vec<u8>>,
-    side_tables: FxHashMap<Staleness, SideTable>,
-    placeholders: Placeholders,
-    private_tag: Option<u32>,
+    ids: FxHashMap<Helper, FuncId>,
+    /// Each helper, from the first id on.
+    reserved: (FuncId, Vec<Helper>),
+    /// A tag without payload that only added code throws. It is the next after the module's own.
+    pub private_tag: u32,
 }
 
 impl Helpers {
-    pub fn new(buffer: Buffer) -> Self {
-        let (functions, immediates) = Default::default();
-        Self {
-            buffer,
-            functions,
-            immediates,
-            side_tables: FxHashMap::default(),
-            placeholders: Placeholders::default(),
-            private_tag: None,
+    pub fn reserve(module: &mut Module, instrumented: &[FuncId]) -> Self {
+        let mut all = Vec::new();
+        for (ty, count) in NUMBERS.into_iter().flat_map(|ty| (1..=MOST_PER_HELPER).map(move |count| (ty, count))) {
+            all.extend([Helper::Push(ty, count), Helper::Pop(ty, count)]);
         }
+        for ty in side_table::stored_types(&module.types) {
+            all.extend(
+                [Staleness::Traps, Staleness::GivesNull]
+                    .into_iter()
+                    .flat_map(|staleness| [Helper::PushReference(ty, staleness), Helper::PopReference(ty, staleness)]),
+            );
+        }
+        for result in instrumented.iter().flat_map(|&id| module.signature(id).results()) {
+            if let ValType::Ref(RefType { nullable: false, heap_type }) = *result {
+                all.push(Helper::Placeholder(heap_type));
+            }
+        }
+        let (first, mut ids) = (FuncId(module.functions.len() as u32), FxHashMap::default());
+        all.retain(|&helper| !ids.contains_key(&helper) && ids.insert(helper, module.reserve_function()).is_none());
+        Self { ids, reserved: (first, all), private_tag: module.tags.len() as u32 }
     }
 
-    pub fn uses_multi_value(&self) -> bool {
-        self.functions.keys().any(|helper| matches!(helper, Helper::Pop(_, 2..)))
+    pub fn id(&self, helper: Helper) -> FuncId {
+        self.ids[&helper]
     }
 
-    /// Finds or adds a helper.
-    pub fn function(&mut self, module: &mut Module, helper: Helper) -> FuncId {
-        if let Some(&function) = self.functions.get(&helper) {
-            return function;
+    /// Defines the helpers that are called, and returns whether one of them has several results.
+    pub fn define(&self, module: &mut Module, buffer: &Buffer, mut uses_private_tag: bool) -> Result<bool, Error> {
+        let (first, helpers) = &self.reserved;
+        let mut called = BTreeMap::new();
+        for (caller, body) in module.bodies() {
+            for callee in body.uses().direct_callees() {
+                if let Some(&helper) = callee.0.checked_sub(first.0).and_then(|position| helpers.get(position as usize))
+                {
+                    called.entry(callee).or_insert((helper, caller));
+                }
+            }
         }
-        let function = match helper {
-            Helper::Push(ty, count) => self.add_push(module, ty, count),
-            Helper::Pop(ty, count) => self.add_pop(module, ty, count),
-            Helper::PushReference(ty, staleness) => {
-                let push = self.function(module, Helper::Push(super::side_table::HANDLE, 1));
-                self.side_table(module, staleness).add_push(module, ty, push)
+        let placeholder_ids = self
+            .ids
+            .iter()
+            .filter_map(|(helper, &id)| if let Helper::Placeholder(ty) = *helper { Some((ty, id)) } else { None });
+        let mut placeholders = Placeholders::new(placeholder_ids.collect(), self.private_tag);
+        let mut side_tables = FxHashMap::default();
+        for (&id, &(helper, caller)) in &called {
+            match helper {
+                Helper::Push(..) | Helper::Pop(..) => self.define_for_numbers(module, buffer, helper),
+                Helper::PushReference(..) | Helper::PopReference(..) if module.functions[id].body().is_some() => {}
+                Helper::PushReference(ty, staleness) | Helper::PopReference(ty, staleness) => {
+                    let handles = [Helper::Push(side_table::HANDLE, 1), Helper::Pop(side_table::HANDLE, 1)];
+                    handles.into_iter().for_each(|helper| self.define_for_numbers(module, buffer, helper));
+                    let ids = [Helper::PushReference(ty, staleness), Helper::PopReference(ty, staleness)]
+                        .map(|helper| self.id(helper));
+                    let side_table =
+                        side_tables.entry(staleness).or_insert_with(|| SideTable::link(module, buffer, staleness));
+                    side_table.link_type(module, ty, ids, handles.map(|helper| self.id(helper)));
+                }
+                Helper::Placeholder(ty) => {
+                    placeholders
+                        .define(module, ty)
+                        .ok_or_else(|| Error::UninhabitedResult { function: module.display_name(caller) })?;
+                }
             }
-            Helper::PopReference(ty, staleness) => {
-                let pop = self.function(module, Helper::Pop(super::side_table::HANDLE, 1));
-                self.side_table(module, staleness).add_pop(module, ty, pop)
+        }
+        uses_private_tag |= placeholders.uses_private_tag;
+        if uses_private_tag {
+            let ty = module.types.intern(&[], &[]);
+            module.tags.push(Tag { ty, import: None });
+        }
+        Ok(called.values().any(|(helper, _)| matches!(helper, Helper::Pop(_, 2..))))
+    }
+
+    fn define_for_numbers(&self, module: &mut Module, buffer: &Buffer, helper: Helper) {
+        let (name, signature, body) = match helper {
+            Helper::Push(ty, count) => {
+                let fields: Vec<_> = (0..count as u32).map(|local| (local, ty)).collect();
+                let body = Body::generate(&[buffer.pointer], |code| buffer.push(code, count as u32, &fields));
+                (format!("push_{ty:?}x{count}"), module.types.intern(&vec![ty; count], &[]), body)
             }
+            Helper::Pop(ty, count) => {
+                let body =
+                    Body::generate(&[buffer.pointer], |code| buffer.pop(code, 0, &vec![(0, ty); count], |_, _| {}));
+                (format!("pop_{ty:?}x{count}"), module.types.intern(&[], &vec![ty; count]), body)
+            }
+            _ => unreachable!("it moves no numbers"),
         };
-        self.functions.insert(helper, function);
-        function
+        module.fill_function(self.id(helper), format!("fermata.{}", name.to_lowercase()), signature, body);
     }
-
-    fn side_table(&mut self, module: &mut Module, staleness: Staleness) -> &mut SideTable {
-        self.side_tables.entry(staleness).or_insert_with(|| SideTable::new(module, &self.buffer, staleness))
-    }
-
-    fn add_push(&self, module: &mut Module, ty: ValType, count: usize) -> FuncId {
-        let fields: Vec<_> = (0..count as u32).map(|local| (local, ty)).collect();
-        let body = Body::generate(&[self.buffer.pointer], |code| self.buffer.push(code, count as u32, &fields));
-        let signature = module.types.intern(&vec![ty; count], &[]);
-        module.add_function(format!("fermata.push_{ty:?}x{count}").to_lowercase(), signature, body)
-    }
-
-    fn add_pop(&self, module: &mut Module, ty: ValType, count: usize) -> FuncId {
-        let body =
-            Body::generate(&[self.buffer.pointer], |code| self.buffer.pop(code, 0, &vec![(0, ty); count], |_, _| {}));
-        let signature = module.types.intern(&[], &vec![ty; count]);
-        module.add_function(format!("fermata.pop_{ty:?}x{count}").to_lowercase(), signature, body)
-    }
-
-    /// Adds whatever a body is waiting for.
-    pub fn prepare(&mut self, module: &mut Module, body: &Unfinished) -> Result<(), Uninhabited> {
-        for &(_, late) in &body.late {
-            if self.immediates.contains_key(&late) {
-                continue;
-            }
-            let mut bytes = Vec::new();
-            match late {
-                Late::Placeholder(ty) => {
-                    let tag = |module: &mut Module| private_tag(&mut self.private_tag, module);
-                    self.placeholders.function(module, ty, tag).ok_or(Uninhabited)?.0.encode(&mut bytes);
-                }
-                Late::Helper(helper) => self.function(module, helper).0.encode(&mut bytes),
-                Late::ResultsOf(ty) => {
-                    let results = module.types.signature(ty).results().to_vec();
-                    BlockType::FunctionType(module.types.intern(&[], &results).0).encode(&mut bytes);
-                }
-                Late::PrivateTag => private_tag(&mut self.private_tag, module).encode(&mut bytes),
-            }
-            self.immediates.insert(late, bytes);
-        }
-        Ok(())
-    }
-
-    /// Fills the gaps of a body that has been prepared.
-    pub fn finish<'a>(&self, Unfinished { declarations, body, late }: Unfinished<'a>) -> Body<'a> {
-        let mut builder = BodyBuilder::declaring(&declarations, body.bytes().len() + 3 * late.len());
-        let mut copied = 0;
-        for (offset, late) in late {
-            builder.copy(&body, copied..offset);
-            builder.raw(&self.immediates[&late]);
-            copied = offset;
-        }
-        builder.copy(&body, copied..body.bytes().len() as u32);
-        builder.finish_declared()
-    }
-}
-
-fn private_tag(tag: &mut Option<u32>, module: &mut Module) -> u32 {
-    *tag.get_or_insert_with(|| {
-        let ty = module.types.intern(&[], &[]);
-        module.tags.push(Tag { ty, import: None });
-        module.tags.len() as u32 - 1
-    })
 }

@@ -23,8 +23,8 @@
 //! returns too. To resume, the host starts a rewind and calls the outermost one again. Each restores
 //! its values and branches straight to its call, until `$sleep` runs again and stops the rewind.
 //!
-//! `function` does this to one body. Before it, `tail_calls` and `changing_slots` reduce their
-//! special calls to ordinary sites. After it, `helpers` adds the shared code that bodies asked for.
+//! `function` does this to one body. Before it, [`prepare`] reduces tail calls and calls through changing
+//! slots to ordinary sites. After it, `helpers` defines the shared code that bodies have called.
 
 mod abi;
 mod asserts;
@@ -32,124 +32,110 @@ mod buffer;
 mod changing_slots;
 mod function;
 mod helpers;
+mod identities;
 mod placeholders;
 mod side_table;
 mod strategy;
 mod tail_calls;
-mod target_features;
 
-use rayon::prelude::*;
-
-use crate::analysis::Analysis;
-use crate::ir::{Body, BodyValidators, Definition, FuncId, Module, limits};
+use crate::analysis::{Analysis, FunctionSet, Selection, Source};
+use crate::ir::{Body, FuncId, Module, limits};
 use crate::progress::{Observer, Phase, Tracker};
 use crate::{Error, Globals, InstrumentedFunction};
 use abi::Abi;
-use function::{Context, Instrumented, Scratch};
+use function::Context;
 use helpers::Helpers;
+use tail_calls::TailCalls;
 
 pub use abi::{AbiSettings, refuse_instrumented};
 pub use strategy::Strategy;
 
-const BATCH_BYTES: usize = 2 << 20;
+/// What [`prepare`] leaves for [`instrument`].
+pub struct Prepared {
+    /// If functions were added, what to analyse the module with again.
+    pub selection: Option<Selection>,
+    abi: Abi,
+    tail_calls: TailCalls,
+    entry_takers: FunctionSet,
+    identified: Vec<FuncId>,
+    /// How many tables and memories the module had.
+    before: (usize, usize),
+    report: Vec<InstrumentedFunction>,
+}
+
+/// Adds the state, and all the functions that are to be instrumented with the module's own.
+pub fn prepare(module: &mut Module, analysis: &Analysis, settings: &AbiSettings) -> Result<Prepared, Error> {
+    let (report, before) = (list_selected(module, analysis), (module.tables.len(), module.memories.len()));
+    let mut identified =
+        identities::needed_by(module, analysis, settings.asserts || settings.globals != Globals::Private);
+    let abi = Abi::declare(module, settings, analysis.graph.targets.contents(Source::Reference).open)?;
+    if settings.asserts {
+        asserts::add(module, analysis, abi.buffer.state);
+    }
+    let tail_calls = TailCalls::prepare(module, analysis, &mut identified);
+    let entry_callers = changing_slots::guard(module, analysis, &tail_calls.wrappers, abi.buffer.state);
+    let has_added = !tail_calls.wrappers.is_empty() || !entry_callers.all.is_empty();
+    let selection = has_added.then(|| analysis.selection_with(tail_calls.wrappers.clone(), entry_callers.all));
+    limits::check_parameters(module)?;
+    Ok(Prepared { selection, abi, tail_calls, entry_takers: entry_callers.lenient, identified, before, report })
+}
 
 pub fn instrument(
     module: &mut Module,
-    mut analysis: Analysis,
+    analysis: &Analysis,
+    Prepared { abi, tail_calls, entry_takers, identified, before, mut report, .. }: Prepared,
     settings: &AbiSettings,
     strategy: Strategy,
     observer: &Observer,
 ) -> Result<Vec<InstrumentedFunction>, Error> {
-    let mut report = list_selected(module, &analysis);
-    let abi = Abi::declare(module, settings)?;
-    let mut helpers = Helpers::new(abi.buffer);
-    if settings.asserts {
-        asserts::add(module, &analysis, abi.buffer.state);
-    }
-    let tagged = tail_calls::prepare(module, &mut analysis, &abi, &mut helpers);
-    let entry_takers = changing_slots::guard(module, &mut analysis, abi.buffer.state);
+    let functions = module.functions_where(|id, _| analysis.is_instrumented(id));
     let controls = abi.define_controls(module)?;
-    let policy = strategy.policy();
-    if policy.inline {
-        abi.expand_controls(module, &analysis, &controls);
+    if strategy.tactics().inline {
+        abi.expand_controls(module, analysis, &controls);
     }
+    let bodies = functions.iter().filter_map(|&id| module.functions[id].body());
+    let block_types: Vec<_> = bodies.flat_map(|body| body.uses().block_types.clone()).collect();
+    block_types.into_iter().for_each(|ty| module.types.intern_results(ty));
+    let helpers = Helpers::reserve(module, &functions);
+    let context = Context {
+        analysis,
+        abi: &abi,
+        helpers: &helpers,
+        tagged: &tail_calls.add_forwarders(module, &abi, &helpers)?,
+        identities: &identities::assign(module, &identified),
+        entry_takers: &entry_takers,
+        tactics: strategy.tactics(),
+        multi_value: !settings.without_multi_value,
+        shares_buffer: settings.globals != Globals::Private,
+    };
 
-    limits::check_parameters(module)?;
-    let validators = BodyValidators::new(module)?;
-    let batches = batches(module, &analysis);
-    let tracker = Tracker::start(observer, Phase::Instrumenting, batches.iter().map(Vec::len).sum());
-    for batch in batches {
-        let context = Context {
-            module,
-            analysis: &analysis,
-            validators: &validators,
-            abi: &abi,
-            tagged: &tagged,
-            entry_takers: &entry_takers,
-            policy,
-            multi_value: !settings.without_multi_value,
-            shortens: true,
-            shares_buffer: settings.globals != Globals::Private,
-        };
-        let instrumented = instrument_bodies(module, &context, batch, &tracker);
-        for (id, function) in &instrumented {
-            if let Ok(position) = report.binary_search_by_key(&id.0, |entry| entry.index) {
-                (report[position].sites, report[position].frame_size) = (function.sites, function.frame_size as usize);
-            }
+    let tracker = Tracker::start(observer, Phase::Instrumenting, functions.len());
+    let outcomes = module.rewrite_with(functions, |code| {
+        let outcome = function::instrument(&context, code);
+        tracker.advance();
+        (outcome.is_some(), outcome)
+    });
+    let mut uses_private_tag = false;
+    for (id, outcome) in outcomes.into_iter().filter_map(|(id, outcome)| Some((id, outcome?))) {
+        uses_private_tag |= outcome.uses_private_tag;
+        if let Ok(position) = report.binary_search_by_key(&id.0, |entry| entry.index) {
+            (report[position].sites, report[position].frame_size) = (outcome.sites, outcome.frame_size as usize);
         }
-        install(module, &mut helpers, instrumented)?;
     }
     for entry in &mut report {
         entry.size_after = module.functions[FuncId(entry.index)].body().map_or(0, |body| body.bytes().len());
     }
-    if helpers.uses_multi_value() {
-        target_features::record(module, "multivalue");
-    }
+
+    let had_gc = module.types.uses_gc();
+    let features = [
+        ("multivalue", helpers.define(module, &abi.buffer, uses_private_tag)?),
+        ("reference-types", module.tables.len() > before.0),
+        ("multimemory", module.memories.len() > before.1.max(1)),
+        ("mutable-globals", settings.globals != Globals::Private),
+        ("gc", module.types.uses_gc() && !had_gc),
+    ];
+    features.into_iter().filter(|(_, is_used)| *is_used).for_each(|(feature, _)| module.record_feature(feature));
     Ok(report)
-}
-
-/// Divides the functions to instrument, so that each batch can reuse the working memory of the last.
-fn batches(module: &Module, analysis: &Analysis) -> Vec<Vec<FuncId>> {
-    let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
-    for (id, body) in module.bodies().filter(|&(id, _)| analysis.is_instrumented(id)) {
-        batches.resize_with(bytes / BATCH_BYTES + 1, Vec::new);
-        batches[bytes / BATCH_BYTES].push(id);
-        bytes += body.bytes().len();
-    }
-    batches
-}
-
-fn instrument_bodies<'a>(
-    module: &Module<'a>,
-    context: &Context,
-    functions: Vec<FuncId>,
-    tracker: &Tracker,
-) -> Vec<(FuncId, Instrumented<'a>)> {
-    let instrument = |scratch: &mut Scratch, id: FuncId| {
-        let instrumented = function::instrument(context, id, module.functions[id].body()?, scratch);
-        tracker.advance();
-        Some((id, instrumented?))
-    };
-    functions.into_par_iter().map_init(Scratch::default, instrument).flatten_iter().collect()
-}
-
-/// Adds the helpers that the new bodies want, and puts the bodies in place.
-fn install<'a>(
-    module: &mut Module<'a>,
-    helpers: &mut Helpers,
-    instrumented: Vec<(FuncId, Instrumented<'a>)>,
-) -> Result<(), Error> {
-    for (id, function) in &instrumented {
-        helpers
-            .prepare(module, &function.body)
-            .map_err(|_| Error::UninhabitedResult { function: module.display_name(*id) })?;
-    }
-    let bodies: Vec<_> =
-        instrumented.into_par_iter().map(|(id, function)| (id, helpers.finish(function.body))).collect();
-    for (id, body) in bodies {
-        module.functions[id].definition = Definition::Body(body);
-    }
-    Ok(())
 }
 
 /// The report's entries for the input's functions, as far as they are known beforehand.

@@ -10,19 +10,21 @@ use wasm_encoder::{
 
 use crate::ir::{Body, FuncId, Module, TypeId, Types, push_default};
 
-#[derive(Default)]
 pub struct Placeholders {
+    /// The ids that instrumented code calls.
+    reserved: FxHashMap<HeapType, FuncId>,
     functions: FxHashMap<HeapType, FuncId>,
+    private_tag: u32,
+    pub uses_private_tag: bool,
 }
 
 impl Placeholders {
-    /// The function that returns a value of the type, unless the type has none.
-    pub fn function(
-        &mut self,
-        module: &mut Module,
-        ty: HeapType,
-        mut private_tag: impl FnMut(&mut Module) -> u32,
-    ) -> Option<FuncId> {
+    pub fn new(reserved: FxHashMap<HeapType, FuncId>, private_tag: u32) -> Self {
+        Self { reserved, functions: FxHashMap::default(), private_tag, uses_private_tag: false }
+    }
+
+    /// Defines the function that returns a value of the type, unless the type has none.
+    pub fn define(&mut self, module: &mut Module, ty: HeapType) -> Option<FuncId> {
         // A struct comes after its fields. One that contains itself can never be made.
         let mut unfinished = FxHashSet::from_iter([ty]);
         let mut path = vec![(ty, required_fields(&module.types, ty))];
@@ -33,7 +35,7 @@ impl Placeholders {
                 Some(field) if !unfinished.insert(field) => return None,
                 Some(field) => path.push((field, required_fields(&module.types, field))),
                 None => {
-                    let function = self.add(module, *current, &mut private_tag);
+                    let function = self.add(module, *current);
                     self.functions.insert(*current, function);
                     path.pop();
                 }
@@ -42,25 +44,24 @@ impl Placeholders {
         self.functions.get(&ty).copied()
     }
 
-    fn add(&self, module: &mut Module, heap_type: HeapType, private_tag: impl FnOnce(&mut Module) -> u32) -> FuncId {
+    fn add(&mut self, module: &mut Module, heap_type: HeapType) -> FuncId {
+        if let Some(&function) = self.functions.get(&heap_type) {
+            return function;
+        }
         let ty = ValType::Ref(RefType { nullable: false, heap_type });
         let kept = module.add_global("__fermata_placeholder", crate::ir::nullable(ty));
         let body = Body::generate(&[], |code| {
             code.global_get(kept).br_on_non_null(0);
-            self.make(module, code, heap_type, private_tag);
+            self.make(module, code, heap_type);
             code.global_set(kept).global_get(kept).ref_as_non_null();
         });
         let signature = module.types.intern(&[], &[ty]);
-        module.add_function(format!("fermata.placeholder_{}", self.functions.len()), signature, body)
+        let id = self.reserved.get(&heap_type).copied().unwrap_or_else(|| module.reserve_function());
+        module.fill_function(id, format!("fermata.placeholder_{}", self.functions.len()), signature, body);
+        id
     }
 
-    fn make(
-        &self,
-        module: &mut Module,
-        code: &mut InstructionSink,
-        ty: HeapType,
-        private_tag: impl FnOnce(&mut Module) -> u32,
-    ) {
+    fn make(&mut self, module: &mut Module, code: &mut InstructionSink, ty: HeapType) {
         let defined = match ty {
             HeapType::Concrete(index) | HeapType::Exact(index) => TypeId(index),
             HeapType::Abstract { ty: AbstractHeapType::Func, .. } => module.types.intern(&[], &[]),
@@ -72,12 +73,14 @@ impl Placeholders {
                 .add(CompositeInnerType::Array(ArrayType(FieldType { element_type: StorageType::I8, mutable: false }))),
             HeapType::Abstract { ty: AbstractHeapType::Extern, .. } => {
                 code.i32_const(0).ref_i31().extern_convert_any();
+                module.types.require_gc();
                 return;
             }
             HeapType::Abstract { ty: AbstractHeapType::Exn, .. } => {
                 code.block(BlockType::Result(ValType::EXNREF))
                     .try_table(BlockType::Empty, [Catch::AllRef { label: 0 }]);
-                code.throw(private_tag(module)).end().unreachable().end();
+                code.throw(self.private_tag).end().unreachable().end();
+                self.uses_private_tag = true;
                 return;
             }
             HeapType::Abstract { .. } => {

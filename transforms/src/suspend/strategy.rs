@@ -49,18 +49,18 @@ impl Strategy {
         }
     }
 
-    pub(super) fn policy(self) -> Policy {
+    pub(super) fn tactics(self) -> Tactics {
         match self {
-            Self::Shared => Policy::SHARED,
-            Self::Scoped => Policy { restores_in_scopes: true, zeroes: Zeroes::WrittenInLoops, ..Policy::SHARED },
-            Self::Exact => Policy { restores_in_scopes: true, zeroes: Zeroes::All, inline: true, ..Policy::SHARED },
+            Self::Shared => Tactics::SHARED,
+            Self::Scoped => Tactics { restores_in_scopes: true, zeroes: Zeroes::WrittenInLoops, ..Tactics::SHARED },
+            Self::Exact => Tactics { restores_in_scopes: true, zeroes: Zeroes::All, inline: true, ..Tactics::SHARED },
         }
     }
 }
 
 /// The choices that a strategy consists of.
 #[derive(Clone, Copy)]
-pub(super) struct Policy {
+pub(super) struct Tactics {
     /// Whether a local that is dead at the start of a scope is restored inside that scope.
     pub restores_in_scopes: bool,
     pub zeroes: Zeroes,
@@ -88,7 +88,7 @@ pub(super) enum Frames {
     Unbounded,
 }
 
-impl Policy {
+impl Tactics {
     pub const SHARED: Self =
         Self { restores_in_scopes: false, zeroes: Zeroes::None, frames: Frames::Bounded, inline: false };
     /// The last resort for a function in which anything else would take quadratic space.

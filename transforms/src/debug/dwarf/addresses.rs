@@ -5,7 +5,8 @@ use std::ops::Range;
 use gimli::write::{self, Address, AttributeValue, RangeList, UnitEntryId};
 use gimli::{DebuggingInformationEntry, UnitRef};
 
-use super::Reader;
+use super::allowance::Allowance;
+use super::{Reader, Unusable};
 use crate::debug::coverage::{Coverage, Ranges};
 use crate::debug::offsets::OffsetMap;
 
@@ -35,7 +36,8 @@ impl InputCode {
         &self,
         entry: &DebuggingInformationEntry<Reader<'a>>,
         unit: UnitRef<Reader<'a>>,
-    ) -> gimli::Result<Ranges> {
+        allowance: &Allowance,
+    ) -> Result<Ranges, Unusable> {
         let mut ranges = Ranges::new();
         let mut listed = match unit.die_ranges(entry) {
             // A length was added to the mark of discarded code in a 64-bit module.
@@ -43,6 +45,7 @@ impl InputCode {
             listed => listed?,
         };
         while let Some(range) = listed.next()? {
+            allowance.spend(1)?;
             ranges.extend(self.range(range));
         }
         Ok(ranges)
@@ -53,11 +56,12 @@ pub struct Addresses<'m> {
     pub input: InputCode,
     pub map: &'m OffsetMap,
     pub coverage: Coverage,
+    pub allowance: Allowance,
 }
 
 impl<'m> Addresses<'m> {
-    pub fn new(map: &'m OffsetMap) -> Self {
-        Self { input: InputCode(map.input_code.clone()), map, coverage: Coverage::new(map) }
+    pub fn new(map: &'m OffsetMap, allowance: Allowance) -> Self {
+        Self { input: InputCode(map.input_code.clone()), map, coverage: Coverage::new(map), allowance }
     }
 
     pub fn output(&self, offset: u32) -> Address {

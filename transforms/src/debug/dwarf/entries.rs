@@ -42,7 +42,7 @@ impl<'r, 'u, 'a> UnitRewriter<'r, 'u, 'a> {
         self.dead_function.take_if(|depth| entry.depth <= *depth);
         let has_ranges = entry.has_attr(gimli::DW_AT_high_pc) || entry.has_attr(gimli::DW_AT_ranges);
         if has_ranges && (is_function || self.dead_function.is_none()) {
-            let inputs = self.addresses.input.ranges(entry, entry.read_unit)?;
+            let inputs = self.addresses.input.ranges(entry, entry.read_unit, &self.addresses.allowance)?;
             let outputs = self.addresses.coverage.ranges(&inputs);
             self.addresses.set_ranges(self.unit.unit, id, &outputs);
             if is_function {
@@ -94,6 +94,7 @@ impl<'r, 'u, 'a> UnitRewriter<'r, 'u, 'a> {
         let mut locations = Vec::new();
         let Some(mut entries) = self.unit.read_unit.attr_locations(list)? else { return Ok(locations) };
         while let Some(entry) = entries.next()? {
+            self.addresses.allowance.spend(1 + entry.data.0.len() / 8)?;
             let Some(input) = self.addresses.input.range(entry.range) else { continue };
             let Some(data) = expressions::rewrite(self.unit, entry.data, self.globals)? else { continue };
             locations.extend(self.addresses.coverage.ranges(&[input]).into_iter().map(|range| Location::StartEnd {

@@ -23,7 +23,7 @@ impl Callees {
             let mut entries = unit.entries_raw(None)?;
             while !entries.is_empty() {
                 if entries.read_entry(&mut entry)? && entry.tag == gimli::DW_TAG_subprogram {
-                    let ranges = addresses.input.ranges(&entry, unit.unit_ref(dwarf))?;
+                    let ranges = addresses.input.ranges(&entry, unit.unit_ref(dwarf), &addresses.allowance)?;
                     let source = ranges.first().and_then(|range| addresses.map.source_at(range.end - 1));
                     found.extend(source.zip(entry.offset.to_debug_info_offset(&unit.header)));
                 }

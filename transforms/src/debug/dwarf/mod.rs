@@ -1,6 +1,7 @@
 //! Rewrites DWARF, one unit at a time. gimli copies what does not depend on the code.
 
 mod addresses;
+mod allowance;
 mod entries;
 mod expressions;
 mod inlined;
@@ -12,10 +13,11 @@ use std::ops::Range;
 use gimli::write::{self, EndianVec, Sections};
 use gimli::{EndianSlice, LittleEndian, SectionId, UnitType};
 
-use super::coverage::Ranges;
+use super::coverage::{Ranges, merged};
 use super::offsets::OffsetMap;
-use crate::ir::Custom;
+use crate::ir::{Custom, Module};
 use addresses::{Addresses, InputCode};
+use allowance::Allowance;
 use entries::UnitRewriter;
 use inlined::Callees;
 use lines::LineWriter;
@@ -45,10 +47,8 @@ pub enum Unusable {
     TypeUnits,
     #[error("its entries are nested more than {MAX_DEPTH} deep")]
     TooDeep,
-}
-
-pub fn is_section(name: &str) -> bool {
-    name.starts_with(".debug_")
+    #[error("so many of its entries share one table or list that writing each out would take far more than its size")]
+    TooCostly,
 }
 
 /// Whether all that a section says can still be found after [`rewrite`].
@@ -60,14 +60,14 @@ pub fn survives(name: &str) -> bool {
     only_an_index || strings || code || matches!(name, "info" | "abbrev")
 }
 
-/// The parts of the input file that any unit covers.
-pub fn described_code(sections: &[Custom], input_code: &Range<u32>) -> Result<Ranges, Unusable> {
-    let (dwarf, code) = (load(sections)?, InputCode(input_code.clone()));
-    let mut ranges = Ranges::new();
-    for unit in read_units(&dwarf)? {
-        ranges.extend(code.ranges(&unit.entry(unit.header.root_offset())?, unit.unit_ref(&dwarf))?);
+/// The parts of the input file that any unit covers, in order.
+pub fn described_code(module: &Module) -> Result<Vec<Range<u32>>, Unusable> {
+    let (dwarf, code) = (load(&module.customs)?, InputCode(module.input_code.clone()));
+    let (mut ranges, allowance) = (Ranges::new(), Allowance::for_sections(&module.customs));
+    for unit in read_units(&dwarf, &allowance)? {
+        ranges.extend(code.ranges(&unit.entry(unit.header.root_offset())?, unit.unit_ref(&dwarf), &allowance)?);
     }
-    Ok(ranges)
+    Ok(merged(ranges).into_vec())
 }
 
 /// Returns the names and contents of the sections that replace `sections`.
@@ -77,8 +77,8 @@ pub fn rewrite(
     globals: &[u32],
 ) -> Result<Vec<(&'static str, Vec<u8>)>, Unusable> {
     let input = load(sections)?;
-    let addresses = Addresses::new(map);
-    let units = read_units(&input)?;
+    let addresses = Addresses::new(map, Allowance::for_sections(sections));
+    let units = read_units(&input, &addresses.allowance)?;
     let tables = LineTables::read(&input, &units, &addresses)?;
     let callees = Callees::find(&units, &input, &addresses)?;
 
@@ -106,21 +106,25 @@ pub fn rewrite(
 }
 
 fn load<'a>(sections: &'a [Custom]) -> Result<Dwarf<'a>, Unusable> {
-    Dwarf::load(|id| {
+    let mut dwarf = Dwarf::load(|id| {
         let mut named = sections.iter().filter(|section| section.name == id.name());
         match (named.next(), named.next()) {
             (Some(_), _) if id == SectionId::DebugTypes => Err(Unusable::TypeUnits),
             (section, None) => Ok(Reader::new(section.map_or(&[], |section| &section.data), LittleEndian)),
             _ => Err(Unusable::RepeatedSection),
         }
-    })
+    })?;
+    Allowance::for_sections(sections).spend_on_abbreviations(&dwarf)?;
+    dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::All);
+    Ok(dwarf)
 }
 
-fn read_units<'a>(dwarf: &Dwarf<'a>) -> Result<Vec<gimli::Unit<Reader<'a>>>, Unusable> {
+fn read_units<'a>(dwarf: &Dwarf<'a>, allowance: &Allowance) -> Result<Vec<gimli::Unit<Reader<'a>>>, Unusable> {
     let mut units = Vec::new();
     let mut headers = dwarf.units();
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;
+        allowance.spend(unit.line_program.as_ref().map_or(0, |program| program.header().unit_length()))?;
         match unit.header.type_() {
             UnitType::Type { .. } | UnitType::SplitType { .. } => return Err(Unusable::TypeUnits),
             _ if unit.dwo_id.is_some() => return Err(Unusable::Split),

@@ -18,6 +18,12 @@ fn is_code_metadata(name: &str) -> bool {
     name.starts_with("metadata.code.") || binaryen.contains(&name)
 }
 
+/// Whether the entries of a section stay true when they move with their instructions. Others may hold offsets or indices.
+fn is_movable(name: &str) -> bool {
+    let known = ["branch_hint", "inline", "instr_freq", "compilation_priority", "compilation_order", "trace_inst"];
+    name.strip_prefix("metadata.code.").is_none_or(|kind| known.contains(&kind))
+}
+
 pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
     let describes_functions =
         |custom: &mut Custom| is_code_metadata(&custom.name) || custom.name.starts_with(ATTRIBUTE_PREFIX);
@@ -32,6 +38,11 @@ pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
             continue;
         }
         match parse(name, data) {
+            Ok(_) if !is_movable(name) => {
+                warnings.push(Warning::new(format!(
+                    "the section `{name}` was dropped: what it says of the code cannot be kept true"
+                )));
+            }
             Ok(entries) => annotations.extend(entries),
             Err(error) => {
                 warnings.push(Warning::new(format!(
@@ -59,10 +70,8 @@ pub fn attach(module: &mut Module, warnings: &mut Vec<Warning>) {
 fn attach_attribute<'a>(module: &mut Module<'a>, text: &'a str, data: &[u8]) {
     for &index in data.as_chunks().0 {
         // The linker writes 0xffffffff for a function that it dropped.
-        if let Some(function) = module.functions.get_mut(u32::from_le_bytes(index) as usize)
-            && !function.attributes.contains(&text)
-        {
-            function.attributes.push(text);
+        if let Some(function) = module.functions.get_mut(u32::from_le_bytes(index) as usize) {
+            function.attributes.insert(text);
         }
     }
 }

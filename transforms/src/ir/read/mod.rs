@@ -1,5 +1,6 @@
 //! Validates a binary once, and decodes everything but the bodies.
 
+mod bodies;
 mod metadata;
 mod names;
 mod text;
@@ -7,12 +8,12 @@ mod text;
 use rustc_hash::FxHashMap;
 use wasmparser::{
     Encoding, FuncToValidate, FuncValidatorAllocations, FunctionBody, Parser, Payload, TypeRef, ValidPayload,
-    Validator, ValidatorResources,
+    Validator, ValidatorResources, WasmFeatures,
 };
 
 use crate::ir::{
-    Body, Custom, Definition, Element, ElementItems, ElementMode, Export, FEATURES, FuncId, Function, Global,
-    GlobalSource, Import, Memory, Module, Place, Table, Tag, TypeId, Types, Uses, VALIDATED, operator_at,
+    Body, Custom, Definition, Element, ElementItems, ElementMode, Export, FuncId, Function, Global, GlobalSource,
+    Import, Memory, Module, Place, Table, Tag, TypeId, Types, VALIDATED,
 };
 use crate::parallel::*;
 use crate::progress::{Observer, Phase, Tracker};
@@ -20,6 +21,12 @@ use crate::{Error, Warning};
 
 pub use metadata::ATTRIBUTE_PREFIX;
 pub use text::to_binary;
+
+/// WebAssembly 3.0, and the proposals beyond it that toolchains already emit.
+const FEATURES: WasmFeatures = WasmFeatures::WASM3
+    .union(WasmFeatures::LEGACY_EXCEPTIONS)
+    .union(WasmFeatures::WIDE_ARITHMETIC)
+    .union(WasmFeatures::CUSTOM_PAGE_SIZES);
 
 type PendingBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
 
@@ -209,7 +216,7 @@ fn read_bodies<'a>(
         .into_par_iter()
         .map_init(FuncValidatorAllocations::default, |allocations, (function, body)| {
             let id = FuncId(function.index);
-            let uses = validate(function, &body, allocations);
+            let uses = bodies::validate(function, &body, allocations);
             tracker.advance();
             (id, body, uses)
         })
@@ -222,27 +229,4 @@ fn read_bodies<'a>(
         module.functions[id].input_range = Some(range);
     }
     Ok(())
-}
-
-/// Validates a body, and summarises it on the way.
-fn validate(
-    function: FuncToValidate<ValidatorResources>,
-    body: &FunctionBody,
-    allocations: &mut FuncValidatorAllocations,
-) -> wasmparser::Result<Uses> {
-    let mut validator = function.into_validator(std::mem::take(allocations));
-    let mut reader = body.get_binary_reader();
-    let bytes = body.as_bytes();
-    let mut uses = Uses::default();
-    validator.read_locals(&mut reader)?;
-    while !reader.eof() {
-        let start = reader.current_position();
-        reader.visit_operator(&mut validator.visitor(reader.original_position()))??;
-        if Uses::concerns(bytes[start]) {
-            uses.record(&operator_at(&bytes[start..]));
-        }
-    }
-    reader.finish_expression(&validator.visitor(reader.original_position()))?;
-    *allocations = validator.into_allocations();
-    Ok(uses.finish())
 }

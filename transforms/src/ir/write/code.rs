@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use wasm_encoder::reencode::Reencode;
-use wasm_encoder::{Encode, SectionId};
+use wasm_encoder::{Encode, InstructionSink, SectionId};
 use wasmparser::Operator;
 
 use super::indices::Indices;
 use crate::Error;
-use crate::ir::opcode::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
+use crate::ir::body::BodyBuilder;
+use crate::ir::byte::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
 use crate::ir::shortest::Suspects;
-use crate::ir::{Body, BodyBuilder, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
+use crate::ir::{Body, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
 use crate::parallel::*;
 use crate::progress::{Observer, Phase, Tracker};
 
@@ -63,21 +64,23 @@ fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool, moves_g
         if !moves && !is_padded {
             continue;
         }
-        let builder = builder.get_or_insert_with(|| BodyBuilder::declaring(&bytes[..code.start as usize], code.len()));
+        let builder = builder.get_or_insert_with(|| BodyBuilder::like(body));
         builder.copy(body, copied..range.start);
-        let mut code = builder.replace(body, range.start);
+        builder.carry(body, range.start..range.start + 1);
+        let mut code = InstructionSink::new(&mut builder.bytes);
         match instruction[0] {
             CALL => _ = code.call(indices.function(FuncId(index()))),
             _ => match operator_at(instruction) {
                 Operator::I32Const { value } => _ = code.i32_const(value),
-                operator => builder.encode(&indices.instruction(operator).expect(VALIDATED)),
+                operator => indices.instruction(operator).expect(VALIDATED).encode(&mut builder.bytes),
             },
         }
         copied = range.end;
     }
     let mut builder = builder?;
     builder.copy(body, copied..code.end);
-    let mut renumbered = builder.finish_declared();
+    let mut renumbered = builder.finish();
+    renumbered.has_moved_locals = body.has_moved_locals;
     renumbered.label_names.clone_from(&body.label_names);
     Some(renumbered)
 }

@@ -1,104 +1,80 @@
-//! Modest inlining: by default, only where the module does not grow.
+//! Inlining: by default, only where the module does not grow.
 //!
-//! Small functions are settled first, callees before callers, so that a chain of wrappers collapses
-//! and recursion is never entered. Then every other caller is rewritten once, in parallel.
+//! Functions are judged callees first, each by its size with all that will be inlined into it. Then every caller
+//! that stays is rewritten once, in parallel, so a chain of any length costs no more than its result.
 
+mod expand;
 mod policy;
 mod rules;
-mod scan;
-mod splice;
 mod template;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::hints::Hint;
-use crate::analysis::{CallGraph, Selection};
-use crate::ir::{Body, Definition, FuncId, Module, PerFunction};
-use crate::optimise::OptimiseSettings;
-use crate::progress::{Phase, Tracker};
+use super::OptimiseSettings;
+use crate::analysis::{CallGraph, Components};
+use crate::ir::{Callee, FuncId, Module};
 use policy::{Calls, Policy};
 use rules::Rules;
 use template::Template;
 
 /// A function that is to be inlined.
-struct Chosen<'a> {
-    template: Template<'a>,
+struct Chosen {
+    template: Template,
     calls: Calls,
 }
 
-struct Plan<'a> {
-    rules: Rules,
-    chosen: FxHashMap<FuncId, Chosen<'a>>,
-    caller_bytes: usize,
-}
-
-pub fn inline(module: &mut Module, selection: Option<&Selection>, settings: &OptimiseSettings) {
+/// Returns the functions that have changed.
+pub fn inline(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId> {
     let graph = CallGraph::new(module);
-    let rules = Rules::new(module, &graph, selection, settings);
-    let mut policy = Policy::new(module, &graph, &rules, selection, settings);
-    let ids: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| rules.may_inline(id)).collect();
-    let mut small: FxHashMap<_, _> =
-        ids.into_par_iter().filter_map(|id| Some((id, Template::of(module, id, policy.max_size(id))?))).collect();
+    let rules = Rules::new(module, &graph, settings);
+    let mut policy = Policy::new(module, &graph, &rules, settings);
+    let candidates = module.functions_where(|id, uses| {
+        rules.may_inline(id) && !uses.has_tail_call() && policy.is_worth_a_look(module, id)
+    });
+    let mut templates: FxHashMap<_, _> = module.inspect(candidates, |code| Template::of(code)).into_iter().collect();
 
-    let mut plan = Plan { rules, chosen: FxHashMap::default(), caller_bytes: policy.caller_bytes() };
-    let mut settled = module.functions.map(|_| false);
-    for id in callees_first(&graph, &module.functions.ids().map(|id| small.contains_key(&id)).collect()) {
-        settled[id] = true;
-        let mut template = small.remove(&id);
-        if let Some(body) = plan.inlined_into(module, id) {
-            module.functions[id].definition = Definition::Body(body);
-            template = Template::of(module, id, policy.max_size(id)).filter(|_| plan.rules.may_nest(id));
-        }
-        if let Some(mut template) = template.filter(|template| plan.rules.allows_body(template))
-            && let Some(calls) = policy.choose(id, &template)
-        {
-            template.declare_block_type(&mut module.types);
-            plan.chosen.insert(id, Chosen { template, calls });
-        }
-    }
-
-    let callers: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| !settled[id]).collect();
-    let tracker = Tracker::start(settings.observer, Phase::Optimising, callers.len());
-    let rewrite = |id| Some((id, plan.inlined_into(module, id)?));
-    let bodies: Vec<_> = callers.into_par_iter().inspect(|_| tracker.advance()).filter_map(rewrite).collect();
-    for (id, body) in bodies {
-        module.functions[id].definition = Definition::Body(body);
-    }
-}
-
-/// Orders the members so that each follows those that it calls, and leaves out any that reach a cycle.
-fn callees_first(graph: &CallGraph, is_member: &PerFunction<bool>) -> Vec<FuncId> {
-    let members = || is_member.ids().filter(|&id| is_member[id]);
-    let callers = |id: FuncId| graph.callers[id].iter().copied().filter(|&caller| is_member[caller]);
-    let mut waiting_for = is_member.map(|_| 0usize);
-    members().flat_map(callers).for_each(|caller| waiting_for[caller] += 1);
-    let mut order: Vec<_> = members().filter(|&id| waiting_for[id] == 0).collect();
-    let mut next = 0;
-    while let Some(&id) = order.get(next) {
-        for caller in callers(id) {
-            waiting_for[caller] -= 1;
-            order.extend((waiting_for[caller] == 0).then_some(caller));
-        }
-        next += 1;
-    }
-    order
-}
-
-impl<'a> Plan<'a> {
-    /// The new body of a function, if anything is inlined into it.
-    fn inlined_into(&self, module: &Module<'a>, caller: FuncId) -> Option<Body<'a>> {
-        let body = module.functions[caller].body().filter(|_| self.rules.may_inline_into(caller))?;
-        let chosen = |callee| self.chosen.get(&callee).filter(|_| self.rules.keeps_lines(caller, callee));
-        body.uses().direct_callees().find_map(chosen)?;
-        let template_at = |callee, offset| {
-            let Chosen { template, calls } = chosen(callee)?;
-            match Hint::of_site(body, offset) {
-                Hint::Always => Some(template),
-                Hint::Unhinted => (*calls == Calls::All).then_some(template),
-                Hint::Never => None,
-            }
+    let calls = |id: usize| module.functions[FuncId(id as u32)].body().map_or(&[][..], |body| &body.uses().calls);
+    let direct = |id| {
+        calls(id).iter().filter_map(
+            |&(call, count)| if let Callee::Direct(callee) = call.callee { Some((callee, count)) } else { None },
+        )
+    };
+    let (mut chosen, mut is_judged) = (FxHashMap::<FuncId, Chosen>::default(), module.functions.map(|_| false));
+    for id in Components::new(module.functions.len(), |id| direct(id).map(|(callee, _)| callee.0 as usize)).postorder {
+        let function = FuncId(id as u32);
+        is_judged[function] = true;
+        let Some(mut template) =
+            templates.remove(&function).filter(|_| direct(id).all(|(callee, _)| callee != function))
+        else {
+            continue;
         };
-        splice::splice(body, module.signature(caller).params().len(), self.caller_bytes, template_at)
+        let mut holds_inlined = false;
+        for (callee, count) in direct(id).filter(|&(callee, _)| rules.keeps_lines(function, callee)) {
+            if let Some(inner) = chosen.get(&callee) {
+                template.take_in(&inner.template, count);
+                holds_inlined = true;
+            }
+        }
+        if (!holds_inlined || rules.may_nest(function))
+            && let Some(calls) = policy.choose(function, &template)
+        {
+            // A callee that is still to be judged closes a cycle.
+            direct(id).filter(|&(callee, _)| !is_judged[callee]).for_each(|(callee, _)| _ = templates.remove(&callee));
+            chosen.insert(function, Chosen { template, calls });
+        }
     }
+
+    let mut with_block: Vec<_> =
+        chosen.iter().filter(|(_, chosen)| chosen.template.needs_block).map(|(&id, _)| id).collect();
+    with_block.sort_unstable();
+    with_block.into_iter().for_each(|id| module.types.intern_results(module.functions[id].ty));
+    let vanishes = |id| chosen.get(&id).is_some_and(|chosen| chosen.calls == Calls::All) && !policy.stays(id);
+    let callers = module.functions_where(|id, uses| {
+        rules.may_inline_into(id) && !vanishes(id) && uses.direct_callees().any(|callee| chosen.contains_key(&callee))
+    });
+    let changed = module.rewrite_with(callers, |code| {
+        let has_changed = expand::expand(code, &chosen, &rules, policy.caller_bytes());
+        (has_changed, has_changed)
+    });
+    changed.into_iter().filter_map(|(id, has_changed)| has_changed.then_some(id)).collect()
 }

@@ -2,13 +2,13 @@
 
 use super::rules::Rules;
 use super::template::Template;
-use crate::analysis::{CallGraph, Control, Runtime, Selection};
-use crate::ir::{Callee, FuncId, Module, PerFunction};
+use crate::analysis::{CallGraph, Control, Hint, Runtime, reach};
+use crate::ir::{Call, Callee, FuncId, Instr, Module, Op, PerFunction};
 use crate::optimise::OptimiseSettings;
-use crate::optimise::hints::{Hint, hinted_calls};
-use crate::optimise::{reach, unused};
 use crate::{InlineLimits, OptLevel};
 
+/// No instruction but `br_table` is longer.
+const LONGEST_INSTRUCTION: u64 = 20;
 const DEFAULT_ALWAYS: u32 = 2;
 const DEFAULT_CALLER_BYTES: u32 = 400 << 10;
 /// Hints and limits may double the code, or add this much to a small module. Nested ones could grow it exponentially.
@@ -52,16 +52,9 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(
-        module: &Module,
-        graph: &CallGraph,
-        rules: &Rules,
-        selection: Option<&Selection>,
-        settings: &OptimiseSettings,
-    ) -> Self {
+    pub fn new(module: &Module, graph: &CallGraph, rules: &Rules, settings: &OptimiseSettings) -> Self {
         let blocks = |id| {
-            selection.is_some_and(|selection| selection.blocking.contains(&id))
-                || Control::of(module, id).and_then(Control::runtime) == Some(Runtime::Top)
+            settings.blocking.contains(&id) || Control::of(module, id).and_then(Control::runtime) == Some(Runtime::Top)
         };
         Self {
             level: settings.level,
@@ -73,17 +66,20 @@ impl Policy {
         }
     }
 
-    pub fn caller_bytes(&self) -> usize {
-        self.limits.caller_bytes.unwrap_or(DEFAULT_CALLER_BYTES) as usize
+    pub fn caller_bytes(&self) -> u64 {
+        self.limits.caller_bytes.unwrap_or(DEFAULT_CALLER_BYTES).into()
     }
 
-    /// The size above which a function is not worth a closer look.
-    pub fn max_size(&self, id: FuncId) -> u32 {
-        match self.usage[id] {
-            Usage { calls: 0, .. } => 0,
-            Usage { hinted_calls: 0, .. } if !self.always[id] => self.size_limit(id),
-            _ => u32::MAX,
-        }
+    /// Whether something other than the calls that can be inlined keeps the function in the module.
+    pub fn stays(&self, id: FuncId) -> bool {
+        self.usage[id].stays
+    }
+
+    pub fn is_worth_a_look(&self, module: &Module, id: FuncId) -> bool {
+        let most_bytes =
+            (u64::from(self.size_limit(id)) + module.signature(id).params().len() as u64 + 1) * LONGEST_INSTRUCTION;
+        let is_small = module.functions[id].body().is_some_and(|body| body.code_len() as u64 <= most_bytes);
+        self.usage[id].calls > 0 && (is_small || self.usage[id].hinted_calls > 0 || self.always[id])
     }
 
     fn size_limit(&self, id: FuncId) -> u32 {
@@ -102,9 +98,13 @@ impl Policy {
 
     /// Where to inline a function, if anywhere.
     pub fn choose(&mut self, id: FuncId, template: &Template) -> Option<Calls> {
+        if template.cost.has_handler {
+            return None;
+        }
         let usage = self.usage[id];
         let per_call = self.growth_per_call(id, template);
-        let growth = per_call * i64::from(usage.calls) - if usage.stays { 0 } else { self.saving(id, template) };
+        let growth =
+            per_call.saturating_mul(usage.calls.into()) - if usage.stays { 0 } else { self.saving(id, template) };
         let everywhere = self.is_wanted(id, template, growth);
         let growth = if everywhere { growth } else { per_call * i64::from(usage.hinted_calls) };
         if (!everywhere && usage.hinted_calls == 0) || growth > self.budget {
@@ -115,37 +115,39 @@ impl Policy {
     }
 
     fn is_wanted(&self, id: FuncId, template: &Template, growth: i64) -> bool {
-        if self.always[id] || self.limits.always.is_some_and(|limit| template.shape.size <= limit) {
+        if self.always[id] || self.limits.always.is_some_and(|limit| template.cost.size <= limit.into()) {
             return true;
         }
-        if template.shape.size > self.size_limit(id) || (template.shape.has_loop && !self.limits.loops) {
+        if template.cost.size > self.size_limit(id).into() || (template.cost.has_loop && !self.limits.loops) {
             return false;
         }
         let was_asked_for = self.has_one_caller(id) && self.limits.one_caller.is_some();
-        let is_quicker = self.level == OptLevel::O3 && template.shape.calls == 0;
+        let is_quicker = self.level == OptLevel::O3 && template.cost.calls == 0;
         // More sites would make a caller's frame larger, and its loops slower.
-        let adds_sites = self.blocks[id] && template.shape.calls > 1;
+        let adds_sites = self.blocks[id] && template.cost.calls > 1;
         was_asked_for || is_quicker || (growth <= 0 && !adds_sites)
     }
 
     fn growth_per_call(&self, id: FuncId, template: &Template) -> i64 {
         let usage = self.usage[id];
-        let has_long_indices = usage.caller_locals + template.locals.len() * usage.calls as usize > 128;
+        let has_long_indices = usage.caller_locals + template.cost.locals as usize * usage.calls as usize > 128;
         let call_bytes = 2 + i64::from((id.0 | 1).ilog2() / 7);
-        let kept_arguments = if self.blocks[id] { template.shape.arguments as i64 * KEPT_ARGUMENT_BYTES } else { 0 };
-        template.inlined_bytes(has_long_indices) as i64 + kept_arguments - call_bytes
+        let kept_arguments = if self.blocks[id] { template.cost.arguments as i64 * KEPT_ARGUMENT_BYTES } else { 0 };
+        (template.cost.inlined_bytes + if has_long_indices { template.cost.accesses } else { 0 }) as i64
+            + kept_arguments
+            - call_bytes
     }
 
     /// What removing the function saves.
     fn saving(&self, id: FuncId, template: &Template) -> i64 {
-        let instrumentation = INSTRUMENTATION_BYTES + template.shape.arguments as i64 * KEPT_ARGUMENT_BYTES;
-        FUNCTION_BYTES + template.shape.bytes as i64 + if self.blocks[id] { instrumentation } else { 0 }
+        let instrumentation = INSTRUMENTATION_BYTES + template.cost.arguments as i64 * KEPT_ARGUMENT_BYTES;
+        FUNCTION_BYTES + template.cost.bytes as i64 + if self.blocks[id] { instrumentation } else { 0 }
     }
 }
 
 fn usage(module: &Module, rules: &Rules) -> PerFunction<Usage> {
     let mut usage = module.functions.map(|_| Usage::default());
-    unused::roots(module).for_each(|id| usage[id].stays = true);
+    reach::roots(module).for_each(|id| usage[id].stays = true);
     for (caller, body) in module.bodies() {
         let locals = module.signature(caller).params().len() + body.local_count();
         body.uses().references.iter().for_each(|&id| usage[id].stays = true);
@@ -159,10 +161,21 @@ fn usage(module: &Module, rules: &Rules) -> PerFunction<Usage> {
                 usage.caller_locals = usage.caller_locals.max(locals);
             }
         }
-        for (callee, hint) in hinted_calls(body) {
-            usage[callee].hinted_calls += u32::from(hint == Hint::Always);
-            usage[callee].stays |= hint == Hint::Never;
-        }
+    }
+    let hinted = module.bodies().filter(|(_, body)| Hint::is_on_any_call(body)).map(|(id, _)| id).collect();
+    let hints = module.inspect(hinted, |code| {
+        let hint = |&instr: &Instr| {
+            if let Op::Call(Call { callee: Callee::Direct(callee), .. }) = instr.op {
+                Some((callee, Hint::of_call(code, instr)))
+            } else {
+                None
+            }
+        };
+        code.instrs.iter().filter_map(hint).collect::<Vec<_>>()
+    });
+    for (callee, hint) in hints.into_iter().flat_map(|(_, hints)| hints) {
+        usage[callee].hinted_calls += u32::from(hint == Hint::Always);
+        usage[callee].stays |= hint == Hint::Never;
     }
     usage
 }

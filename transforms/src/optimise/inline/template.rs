@@ -1,4 +1,4 @@
-//! A function's body in the form in which it replaces a call.
+//! How a function's body takes the place of a call, and what that costs.
 //!
 //! ```wat
 //! (func $wrap (param $fd i32) (param $n i32) (result i32) (local $r i32)
@@ -10,137 +10,147 @@
 //!   i32.add)              i32.add
 //! ```
 //!
-//! A body that returns early, or branches to its end, goes in a block that takes the function's
-//! place as a label, so no branch changes its depth. One with a tail call or a handler is never
-//! inlined: the first would have to leave the caller, and the second is too slow to gain from it.
+//! A body that returns early, or branches to its end, goes in a block that takes the function's place as a label.
+//! One with a tail call is never inlined, since that would have to leave the caller.
 
-use std::ops::Range;
+use wasm_encoder::BlockType;
 
-use wasm_encoder::{BlockType, ValType};
+use crate::analysis::liveness::Liveness;
+use crate::ir::{Code, Form, FuncId, Label, Local, Op, Origin, is_defaultable};
 
-use super::scan::{Edit, Scan, Shape};
-use crate::ir::{Body, BodyBuilder, FuncId, Module, Types, Uses, push_default};
-
-/// No instruction but `br_table` is longer.
-const LONGEST_INSTRUCTION: u64 = 20;
-/// Keeps the work on one small function small.
-const MAX_LOCALS: usize = 1000;
-
-pub struct Template<'a> {
-    body: Body<'a>,
-    /// The instructions to copy, less the forwarded reads and the final `end`.
-    code: Range<u32>,
-    edits: Vec<(Range<u32>, Edit)>,
-    /// For each local of the function, its place in `locals`, if it needs one.
-    slots: Vec<Option<u32>>,
-    /// The parameters that leave the stack.
-    popped: Range<usize>,
-    /// The slots that must start at zero.
-    zeroed: Vec<u32>,
-    results: Vec<ValType>,
-    block: Option<BlockType>,
-    /// The locals that each inlined copy adds to the caller.
-    pub locals: Vec<ValType>,
-    /// Its size leaves out the forwarded reads, and is at least 1.
-    pub shape: Shape,
+pub struct Template {
+    /// How many parameters stay on the stack, for the reads with which the body starts.
+    forwarded: usize,
+    /// For each local, whether the body mentions it apart from those reads.
+    is_mentioned: Vec<bool>,
+    /// The locals that must start at zero.
+    zeroed: Vec<Local>,
+    pub needs_block: bool,
+    pub cost: Cost,
 }
 
-impl<'a> Template<'a> {
-    /// Returns `None` for a function that is larger than `max_size`, or that cannot be inlined.
-    pub fn of(module: &Module<'a>, id: FuncId, max_size: u32) -> Option<Self> {
-        let (body, signature) = (module.functions[id].body()?, module.signature(id));
-        let params = signature.params().len();
-        let most_instructions = u64::from(max_size) + params as u64;
-        if body.code_range().len() as u64 > (most_instructions + 1) * LONGEST_INSTRUCTION
-            || body.local_count() > MAX_LOCALS
-        {
-            return None;
-        }
-        let types = [signature.params(), &body.locals()].concat();
-        let mut scan = Scan::of(module, body, params, types.len(), most_instructions)?;
-        // A block cannot reach the values below it.
-        let forwardable = if scan.needs_block { 0 } else { scan.leading_reads };
-        let forwarded = scan.mentions[..forwardable].iter().take_while(|&&mentions| mentions == 1).count();
-        let start = scan.edits.drain(..forwarded).next_back().map_or(body.code_range().start, |(range, _)| range.end);
+/// What decides whether a function is worth inlining.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    /// Its instructions, apart from `end` and the forwarded reads. At least 1.
+    pub size: u64,
+    /// The bytes of its instructions in their shortest form.
+    pub bytes: u64,
+    /// About how many one copy takes, with the declarations of its locals.
+    pub inlined_bytes: u64,
+    /// How many locals one copy adds, and how often it names one.
+    pub locals: u64,
+    pub accesses: u64,
+    pub calls: u64,
+    /// How many arguments its calls take.
+    pub arguments: u64,
+    pub has_loop: bool,
+    pub has_handler: bool,
+}
 
-        let (mut locals, mut slots, mut zeroed) = (Vec::new(), vec![None; types.len()], Vec::new());
-        for local in (forwarded..types.len()).filter(|&local| scan.mentions[local] > 0) {
-            slots[local] = Some(locals.len() as u32);
-            zeroed.extend(slots[local].filter(|_| local >= params && scan.reads_initial[local]));
-            locals.push(types[local]);
-        }
-        let size = (scan.shape.size - forwarded as u32).max(1);
-        (size <= max_size).then(|| Self {
-            body: body.clone(),
-            code: start..body.code_range().end - 1,
-            edits: scan.edits,
-            slots,
-            popped: forwarded..params,
-            zeroed,
-            results: signature.results().to_vec(),
-            block: scan.needs_block.then_some(BlockType::Empty),
-            locals,
-            shape: Shape { size, ..scan.shape },
-        })
-    }
-
-    /// Gives the block its results. That may add a type, so it waits until the template is sure to be used.
-    pub fn declare_block_type(&mut self, types: &mut Types) {
-        self.block = self.block.map(|_| match self.results[..] {
-            [] => BlockType::Empty,
-            [result] => BlockType::Result(result),
-            _ => BlockType::FunctionType(types.intern(&[], &self.results).0),
-        });
-    }
-
-    /// About how many bytes one copy takes, with the declarations of its locals.
-    pub fn inlined_bytes(&self, has_long_indices: bool) -> usize {
-        let accesses = self.popped.len() + self.zeroed.len();
-        let returns = self.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Return { .. })).count();
-        let longer_indices = if has_long_indices { accesses + self.edits.len() - returns } else { 0 };
-        let declarations = self.locals.chunk_by(|a, b| a == b).count();
-        let block = if self.block.is_some() { 3 + returns } else { 0 };
-        self.shape.bytes - 2 * self.popped.start
-            + 2 * (accesses + self.zeroed.len() + declarations)
-            + longer_indices
-            + block
-    }
-
-    pub fn record_uses(&self, uses: &mut Uses) {
-        self.body.instructions().for_each(|(operator, _)| uses.record(&operator));
-    }
-
-    /// Writes one copy, whose locals start at index `base`. Outside a loop, those are still zero.
-    pub fn emit(&self, builder: &mut BodyBuilder<'a>, base: u32, in_loop: bool) {
-        for &slot in self.slots[self.popped.clone()].iter().rev() {
-            match slot {
-                Some(slot) => _ = builder.code().local_set(base + slot),
-                None => _ = builder.code().drop(),
+impl Template {
+    pub fn of(code: &Code) -> Self {
+        let (mut mentions, mut cost, mut needs_block, mut returns) =
+            (vec![0u64; code.locals.len()], Cost::default(), false, 0);
+        for op in code.instrs.iter().map(|instr| instr.op) {
+            op.local().into_iter().for_each(|local| mentions[local.index()] += 1);
+            code.for_each_target(op, |label| needs_block |= label == Label::FUNCTION);
+            cost.size += u64::from(!matches!(op, Op::End(_)));
+            match op {
+                Op::Return => returns += 1,
+                Op::Call(_) => {
+                    (cost.calls, cost.arguments) = (cost.calls + 1, cost.arguments + code.arity(op).0 as u64)
+                }
+                Op::Open(label) => {
+                    cost.has_loop |= code.construct(label).form == Form::Loop;
+                    cost.has_handler |= code.construct(label).form.catches();
+                }
+                _ => {}
             }
         }
-        for &slot in self.zeroed.iter().filter(|_| in_loop) {
-            push_default(&mut builder.code(), self.locals[slot as usize]);
-            builder.code().local_set(base + slot);
+        needs_block |= returns > 0;
+        // A block cannot reach the values below it.
+        let is_forwarded = |&param: &usize| {
+            !needs_block && mentions[param] == 1 && code.instrs[param].op == Op::Get(Local(param as u32))
+        };
+        let forwarded = (0..code.params).take_while(is_forwarded).count();
+        mentions[..forwarded].fill(0);
+
+        let Liveness { on_entry, everywhere, .. } = Liveness::of(code);
+        let declared = (code.params as u32..code.locals.len() as u32).map(Local);
+        let zeroed: Vec<_> = declared
+            .filter(|&local| {
+                (on_entry.contains(local) || everywhere.contains(local)) && is_defaultable(code.locals[local.index()])
+            })
+            .collect();
+
+        let moves = (code.params - forwarded + zeroed.len()) as u64;
+        cost.size = (cost.size - forwarded as u64).max(1);
+        cost.locals = mentions.iter().filter(|&&count| count > 0).count() as u64;
+        cost.accesses = mentions.iter().sum::<u64>() + moves;
+        cost.bytes = code.encode().code_len() as u64 - 1;
+        cost.inlined_bytes = cost.bytes - 2 * forwarded as u64
+            + 2 * (moves + zeroed.len() as u64 + cost.locals.min(1))
+            + if needs_block { 3 + returns } else { 0 };
+        Self { forwarded, is_mentioned: mentions.iter().map(|&count| count > 0).collect(), zeroed, needs_block, cost }
+    }
+
+    /// Counts in `count` copies of another function, in place of as many calls.
+    pub fn take_in(&mut self, inner: &Self, count: u32) {
+        const CALL_BYTES: u64 = 2;
+        let add = |own: &mut u64, each: u64, replaced: u64| {
+            *own = own
+                .saturating_add(each.saturating_mul(count.into()))
+                .saturating_sub(replaced * u64::from(count))
+                .min(u32::MAX.into())
+        };
+        let (own, inner) = (&mut self.cost, &inner.cost);
+        add(&mut own.size, inner.size, 1);
+        add(&mut own.bytes, inner.inlined_bytes, CALL_BYTES);
+        add(&mut own.inlined_bytes, inner.inlined_bytes, CALL_BYTES);
+        add(&mut own.locals, inner.locals, 0);
+        add(&mut own.accesses, inner.accesses, 0);
+        add(&mut own.calls, inner.calls, 1);
+        own.has_loop |= inner.has_loop;
+        own.has_handler |= inner.has_handler;
+    }
+
+    /// Appends one copy of `callee`, for the call at `call`. Outside a loop, the locals that it adds are still zero.
+    pub fn append(&self, code: &mut Code, callee: FuncId, call: Origin, is_in_loop: bool) {
+        let (signature, first_local) = (code.module.signature(callee), code.locals.len() as u32);
+        code.locals.extend(signature.params());
+        let ty = if self.needs_block { code.module.types.block_type(signature.results()) } else { BlockType::Empty };
+        let (label, start) = (code.add_construct(Form::Block, ty), code.instrs.len());
+        code.append_callee(callee, label, call);
+        let mut body = code.instrs.split_off(start);
+
+        // Locals that nothing mentions take no place.
+        let mut places = vec![Local(0); self.is_mentioned.len()];
+        for (local, ty) in code
+            .locals
+            .split_off(first_local as usize)
+            .into_iter()
+            .enumerate()
+            .filter(|&(local, _)| self.is_mentioned.get(local) == Some(&true))
+        {
+            places[local] = code.add_local(ty);
         }
-        if let Some(ty) = self.block {
-            builder.code().block(ty);
+        for param in (self.forwarded..signature.params().len()).rev() {
+            code.push_at(if self.is_mentioned[param] { Op::Set(places[param]) } else { Op::Drop }, call.serving());
         }
-        let index = |local: u32| base + self.slots[local as usize].expect("a local that is mentioned has a slot");
-        let mut copied = self.code.start;
-        for (range, edit) in &self.edits {
-            builder.copy(&self.body, copied..range.start);
-            let mut code = builder.replace(&self.body, range.start);
-            match *edit {
-                Edit::Get(local) => code.local_get(index(local)),
-                Edit::Set(local) => code.local_set(index(local)),
-                Edit::Tee(local) => code.local_tee(index(local)),
-                Edit::Return { depth } => code.br(depth),
-            };
-            copied = range.end;
+        for local in self.zeroed.iter().filter(|_| is_in_loop).map(|local| places[local.index()]) {
+            code.push_default(code.locals[local.index()]).push(Op::Set(local));
         }
-        builder.copy(&self.body, copied..self.code.end);
-        if self.block.is_some() {
-            builder.code().end();
+        if self.needs_block {
+            code.push_at(Op::Open(label), call.serving());
+        } else {
+            body.pop();
+        }
+        for mut instr in body.into_iter().skip(self.forwarded) {
+            if let Some(local) = instr.op.local_mut() {
+                *local = places[(local.0 - first_local) as usize];
+            }
+            code.push_at(if instr.op == Op::Return { Op::Br(label) } else { instr.op }, instr.origin);
         }
     }
 }

@@ -1,167 +1,114 @@
-//! The guest's C stack: finding the global that points to it, and checking it for overflow.
+//! The guest's C stack: deciding which global points to it, and checking it for overflow.
 
-mod lowerings;
+mod checks;
+mod facts;
 
-use rayon::prelude::*;
-use wasm_encoder::{ConstExpr, ExportKind, ValType};
-use wasmparser::Operator;
+use rustc_hash::FxHashMap;
+use wasm_encoder::ConstExpr;
+use wasm_fermata_runtime::STACK_RESERVE;
 
 use super::imports::Imports;
-use super::linker::Linker;
-use crate::ir::{Body, BodyBuilder, BodyValidators, Definition, FuncId, GlobalSource, Module, shortest};
-use crate::{Error, SchedulerError};
-use lowerings::{Check, Findings, Guard};
+use crate::SchedulerError;
+use crate::analysis::stack_pointer::{self, Evidence};
+use crate::ir::{FuncId, GlobalSource, Module, Op, Stack};
+use crate::link::Linker;
+use checks::Guard;
 
-const NAME: &str = "__stack_pointer";
+/// The position of `stack_size` among the arguments of `spawn`.
+const STACK_SIZE: usize = 3;
 
-/// The bottom of a stack is kept for leaf functions. This is `STACK_RESERVE` in the core.
-const RESERVE: u32 = 512;
-
-pub struct Plan {
+pub struct CStack {
     /// The global.
     pub pointer: u32,
     /// The lowest address of main's stack.
     lowest: u32,
-    findings: Vec<(FuncId, Findings)>,
 }
 
-/// The global that points to the C stack, if the module's names or its code leave no doubt.
-pub fn find_stack_pointer(module: &Module) -> Option<u32> {
-    named(module).or_else(|| match lowered_like_a_stack(&scan(module).ok()?)[..] {
-        [global] if module.globals[global as usize].name.is_none() => Some(global),
-        _ => None,
-    })
-}
-
-impl Plan {
-    /// `None` for a guest without a C stack.
-    pub fn new(module: &Module, imports: &Imports) -> Result<Option<Self>, Error> {
-        let findings = scan(module)?;
+impl CStack {
+    /// `None` for a guest without one.
+    pub fn find(module: &Module, imports: &Imports) -> Result<Option<Self>, SchedulerError> {
         let declaration = imports.find("stack_limit");
-        let is_unnamed = |&global: &u32| module.globals[global as usize].name.is_none();
-        let pointer = match (named(module), &lowered_like_a_stack(&findings)[..]) {
-            (Some(global), _) => global,
-            (None, &[global]) if declaration.is_some() => global,
-            (None, []) => return Ok(None),
-            // Switching a global that is something else would be as wrong as sharing a stack.
-            (None, globals) if declaration.is_some() || globals.iter().any(is_unnamed) => {
-                return imports.find("spawn").map_or(Ok(None), |_| Err(SchedulerError::UnclearStackPointer.into()));
-            }
-            (None, _) => return Ok(None),
+        let Some(pointer) =
+            stack_pointer::named(module).map_or_else(|| by_use(module, imports), |named| Ok(Some(named)))?
+        else {
+            return Ok(None);
         };
-        let declared = declaration.and_then(|function| constant_argument(module, function));
-        let lowest = declared.zip(initial_value(module, pointer)).filter(|(lowest, top)| lowest < top);
-        Ok(Some(Self { pointer, lowest: lowest.map_or(0, |(lowest, _)| lowest), findings }))
+        let top = match &module.globals[pointer as usize].source {
+            GlobalSource::Init(init) => init.as_i32(),
+            GlobalSource::Import(_) => None,
+        };
+        let declared = declaration.and_then(|function| *constant_arguments(module, function, 0).first()?);
+        Ok(Some(Self { pointer, lowest: declared.filter(|&lowest| top.is_some_and(|top| lowest < top)).unwrap_or(0) }))
     }
 
-    pub fn add_checks(self, linker: &mut Linker) {
+    /// `guest` are the functions that were there before linking began.
+    pub fn add_checks(&self, linker: &mut Linker, guest: Vec<FuncId>) {
         // The guest says this too, but perhaps only after main has used much of its stack.
         let limit = linker.global("link.limit");
-        let initial = ConstExpr::i32_const(self.lowest.saturating_add(RESERVE) as i32);
+        let initial = ConstExpr::i32_const(self.lowest.saturating_add(STACK_RESERVE) as i32);
         linker.module.globals[limit as usize].source = GlobalSource::Init(initial.into());
 
-        for (function, findings) in self.findings {
-            let checks = findings.checks.iter().filter(|check| check.global == self.pointer);
-            let checks: Vec<_> = checks.map(|check| (check, linker.function(helper(check.guard)))).collect();
-            if let Definition::Body(body) = &mut linker.module.functions[function].definition
-                && !checks.is_empty()
-            {
-                *body = with_checks(body, &checks);
-            }
+        let helpers = Guard::ALL.map(|_| linker.module.reserve_function());
+        let users = guest.into_iter().filter(|&id| {
+            linker.module.functions[id].body().is_some_and(|body| body.uses().touches_global(self.pointer))
+        });
+        let called = linker.module.rewrite_with(users.collect(), |code| {
+            let called = checks::add(code, self.pointer, helpers);
+            (called.contains(&true), called)
+        });
+        for guard in Guard::ALL.into_iter().filter(|&guard| called.iter().any(|(_, called)| called[guard as usize])) {
+            linker.fill(helpers[guard as usize], guard.helper());
         }
     }
 }
 
-fn helper(guard: Guard) -> &'static str {
-    match guard {
-        Guard::Lowering => "link.lower_stack",
-        Guard::LeafLowering => "link.lower_stack_in_leaf",
-        Guard::Write => "link.check_stack",
+/// Switching a global that is something else would be as wrong as sharing a stack, so any doubt is a refusal.
+fn by_use(module: &Module, imports: &Imports) -> Result<Option<u32>, SchedulerError> {
+    let (evidence, candidates) = stack_pointer::candidates(module);
+    let is_declared = imports.find("stack_limit").is_some();
+    if let [only] = candidates[..]
+        && is_declared
+    {
+        return Ok(Some(only));
     }
-}
-
-fn with_checks<'a>(body: &Body<'a>, checks: &[(&Check, FuncId)]) -> Body<'a> {
-    let mut builder = BodyBuilder::with_capacity(body.bytes().len() + 8 * checks.len());
-    let mut copied = body.code_range().start;
-    for &(check, helper) in checks {
-        builder.copy(body, copied..check.offset);
-        let mut code = builder.locate(body, check.offset);
-        if check.adds {
-            code.i32_const(-1).i32_mul();
+    let Some(spawn) = imports.find("spawn") else { return Ok(None) };
+    let gives_stacks = module.referenced_functions().any(|id| id == spawn)
+        || constant_arguments(module, spawn, STACK_SIZE).iter().any(|&size| size != Some(0));
+    let is_read = |&(global, writes): &(u32, bool)| !writes && stack_pointer::could_be(module, global);
+    let is_in_doubt = match (is_declared || gives_stacks, evidence, &candidates[..]) {
+        (true, Evidence::Strong, &[only]) => return Ok(Some(only)),
+        (true, ..) => module.bodies().any(|(_, body)| body.uses().globals.iter().any(is_read)),
+        (false, ..) => {
+            evidence > Evidence::Weak && candidates.iter().any(|&global| module.globals[global as usize].name.is_none())
         }
-        code.call(helper.0);
-        // The other helpers do the work of the one-byte instruction that they replace.
-        copied = check.offset + u32::from(check.guard != Guard::Write);
-    }
-    builder.copy(body, copied..body.bytes().len() as u32);
-    builder.finish(&body.locals())
-}
-
-fn scan(module: &Module) -> wasmparser::Result<Vec<(FuncId, Findings)>> {
-    let bodies: Vec<_> = module.bodies().collect();
-    if bodies.is_empty() {
-        return Ok(Vec::new());
-    }
-    let validators = BodyValidators::new(module)?;
-    let named = named(module);
-    let is_candidate = |global: u32| named.map_or_else(|| could_be_pointer(module, global), |named| named == global);
-    let touches_candidate = |(operator, _)| match operator {
-        Operator::GlobalGet { global_index } | Operator::GlobalSet { global_index } => is_candidate(global_index),
-        _ => false,
     };
-    let scanned = bodies.into_par_iter().filter(|(_, body)| body.instructions().any(touches_candidate));
-    let validator = |function| validators.of(module, function, Default::default());
-    // Binaryen drops names as well, unless it is told not to.
-    let keeps_copies = module.names.is_some() || !shortest::has_short_calls(module);
-    let find = |(function, body)| (function, lowerings::find(body, keeps_copies, is_candidate, validator(function)));
-    Ok(scanned.map(find).collect())
+    if is_in_doubt { Err(SchedulerError::UnclearStackPointer) } else { Ok(None) }
 }
 
-fn could_be_pointer(module: &Module, global: u32) -> bool {
-    is_mutable_i32(module, global) && initial_value(module, global).is_none_or(|top| top != 0 && top % 16 == 0)
-}
-
-fn is_mutable_i32(module: &Module, global: u32) -> bool {
-    let ty = module.globals[global as usize].ty;
-    ty.mutable && ty.val_type == ValType::I32
-}
-
-fn named(module: &Module) -> Option<u32> {
-    let exported = module.export(NAME).filter(|export| export.kind == ExportKind::Global).map(|export| export.index);
-    let has_name = (0..).zip(&module.globals).filter(|(_, global)| {
-        global.name.as_deref() == Some(NAME) || global.import().is_some_and(|import| import.name == NAME)
+/// One argument of each direct call of a function, where that is a constant or, as at -O0, a local just set to one.
+fn constant_arguments(module: &Module, function: FuncId, position: usize) -> Vec<Option<u32>> {
+    let callers = module.functions_where(|_, uses| uses.direct_callees().any(|callee| callee == function));
+    let found = module.inspect(callers, |code| {
+        let (mut stack, mut locals, mut arguments) =
+            (Stack::<Option<u32>>::default(), FxHashMap::default(), Vec::new());
+        for op in code.instrs.iter().map(|instr| instr.op) {
+            let operands = stack.operands(code, op);
+            match op {
+                Op::Set(local) | Op::Tee(local) => _ = locals.insert(local, operands[0]),
+                Op::Call(call) if call.callee == crate::ir::Callee::Direct(function) => {
+                    arguments.push(operands.get(position).copied().flatten())
+                }
+                Op::Open(_) | Op::Else(_) | Op::Catch(..) | Op::End(_) => locals = FxHashMap::default(),
+                _ => {}
+            }
+            let constant = match op {
+                Op::I32(value) => Some(value as u32),
+                Op::Get(local) | Op::Tee(local) => locals.get(&local).copied().flatten(),
+                _ => None,
+            };
+            stack.step(code, op, constant);
+        }
+        arguments
     });
-    exported.into_iter().chain(has_name.map(|(index, _)| index)).find(|&global| is_mutable_i32(module, global))
-}
-
-/// The globals from which some function subtracts a multiple of 16.
-fn lowered_like_a_stack(findings: &[(FuncId, Findings)]) -> Vec<u32> {
-    let mut globals: Vec<_> = findings.iter().flat_map(|(_, findings)| &findings.lowered).copied().collect();
-    globals.sort_unstable();
-    globals.dedup();
-    globals
-}
-
-fn initial_value(module: &Module, global: u32) -> Option<u32> {
-    match &module.globals[global as usize].source {
-        GlobalSource::Init(init) => super::i32_constant(init),
-        GlobalSource::Import(_) => None,
-    }
-}
-
-/// The constant that the first call of a function passes, directly or, as at -O0, through a local.
-fn constant_argument(module: &Module, function: FuncId) -> Option<u32> {
-    let (_, body) = module.bodies().find(|(_, body)| body.uses().direct_callees().any(|callee| callee == function))?;
-    let operators = body.instructions().map(|(operator, _)| operator);
-    let before: Vec<_> = operators.take_while(|op| *op != Operator::Call { function_index: function.0 }).collect();
-    match before[..] {
-        [.., Operator::I32Const { value }] => Some(value as u32),
-        [
-            ..,
-            Operator::I32Const { value },
-            Operator::LocalSet { local_index: set },
-            Operator::LocalGet { local_index },
-        ] => (set == local_index).then_some(value as u32),
-        _ => None,
-    }
+    found.into_iter().flat_map(|(_, arguments)| arguments).collect()
 }

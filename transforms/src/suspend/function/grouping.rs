@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::layout::Group;
-use super::local_set::LocalSet;
-use crate::suspend::strategy::Policy;
+use super::layout::TargetGroup;
+use crate::analysis::LocalSet;
+use crate::suspend::strategy::Tactics;
 
 /// The bytes of code for a group's blocks, branches and calls.
 const GROUP_BYTES: usize = 16;
@@ -22,7 +22,7 @@ const ZERO_BYTES: usize = 2;
 const CANDIDATES: usize = 24;
 
 pub struct Grouping<'g> {
-    pub policy: &'g Policy,
+    pub tactics: &'g Tactics,
     /// Locals that are saved only where they are needed.
     pub unshared: &'g LocalSet,
     /// Locals that are zeroed where they are not needed.
@@ -40,9 +40,9 @@ struct Cluster {
 
 impl Grouping<'_> {
     /// Takes what each target needs. Returns what every group saves, and the groups with the rest.
-    pub fn divide(&self, needs: &[LocalSet]) -> (LocalSet, Vec<Group>) {
+    pub fn divide(&self, needs: &[LocalSet]) -> (LocalSet, Vec<TargetGroup>) {
         if let [only] = needs {
-            return (only.clone(), vec![Group { locals: LocalSet::default(), targets: vec![0] }]);
+            return (only.clone(), vec![TargetGroup { locals: LocalSet::default(), targets: vec![0] }]);
         }
         let mut distinct = self.with_equal_needs(needs);
         distinct.sort_by_key(|cluster| Reverse(cluster.len));
@@ -69,7 +69,8 @@ impl Grouping<'_> {
             }
         }
         let common = common_locals(&clusters);
-        let group = |cluster: Cluster| Group { locals: cluster.locals.without(&common), targets: cluster.targets };
+        let group =
+            |cluster: Cluster| TargetGroup { locals: cluster.locals.without(&common), targets: cluster.targets };
         let groups = clusters.into_iter().map(group).collect();
         (common, groups)
     }
@@ -100,7 +101,7 @@ impl Grouping<'_> {
             self.unshared.is_empty()
                 || next.locals.intersection(self.unshared) == cluster.locals.intersection(self.unshared)
         };
-        if !self.policy.allows(cluster.len + added, largest) || !same_unshared() {
+        if !self.tactics.allows(cluster.len + added, largest) || !same_unshared() {
             return None;
         }
         let both_zeroable = next.zeroable.shared_len(&cluster.zeroable);

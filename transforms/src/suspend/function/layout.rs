@@ -17,11 +17,12 @@
 
 use std::ops::Range;
 
-use super::code::{Code, Goal, Target};
 use super::grouping::Grouping;
-use super::liveness::Liveness;
-use super::local_set::LocalSet;
-use crate::suspend::strategy::{Frames, Policy, Zeroes};
+use super::live::Live;
+use super::outline::{Goal, Outline, Target};
+use crate::analysis::LocalSet;
+use crate::ir::{Code, Local};
+use crate::suspend::strategy::{Frames, Tactics, Zeroes};
 
 pub struct Layout {
     pub scopes: Vec<ScopeLayout>,
@@ -37,11 +38,11 @@ pub struct ScopeLayout {
     /// them on the way out tells the engine so.
     pub zeroed: Vec<LocalSet>,
     /// In the order of their sites' numbers.
-    pub groups: Vec<Group>,
+    pub groups: Vec<TargetGroup>,
     pub sites: Range<u32>,
 }
 
-pub struct Group {
+pub struct TargetGroup {
     /// May be empty.
     pub locals: LocalSet,
     /// Positions in the scope's targets, in the order of their sites' numbers.
@@ -58,26 +59,26 @@ impl Layout {
     }
 }
 
-pub fn plan(code: &Code, liveness: &Liveness, policy: &Policy) -> Layout {
+pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics) -> Layout {
     // Exact frames can take space in the square of the function's size. Sharing more bounds it,
     // and is all that is left to do if liveness has already given up.
-    let budget = 2 * code.ops.len() + 256;
-    let frames = if liveness.reuses_locals { Frames::Bounded } else { Frames::Tight };
-    let policies = [&Policy { frames, ..*policy }, &Policy::SHARED, &Policy::SINGLE_LAYOUT];
-    let mut attempts =
-        policies.into_iter().zip([budget, budget, usize::MAX]).skip(if liveness.everywhere.is_empty() { 0 } else { 2 });
-    let scopes = attempts.find_map(|(policy, budget)| Planner::new(code, liveness, policy).assign_segments(budget));
+    let budget = code.instrs.len() + 256;
+    let frames = if live.reuses_locals { Frames::Bounded } else { Frames::Tight };
+    let within = |tactics: &Tactics, budget| Planner::new(code, outline, live, tactics).assign_segments(budget);
+    let preferred = || within(&Tactics { frames, ..*tactics }, budget).or_else(|| within(&Tactics::SHARED, budget));
+    let scopes =
+        live.everywhere.is_empty().then(preferred).flatten().or_else(|| within(&Tactics::SINGLE_LAYOUT, usize::MAX));
     let mut layout =
-        Layout { scopes: scopes.expect("the last attempt has no budget"), site_numbers: vec![0; code.sites.len()] };
-    layout.scopes[0].common.add_all(&liveness.everywhere);
-    number_sites(code, &mut layout);
+        Layout { scopes: scopes.expect("the last attempt has no budget"), site_numbers: vec![0; outline.sites.len()] };
+    layout.scopes[0].common.add_all(&live.everywhere);
+    number_sites(outline, &mut layout);
     layout
 }
 
 struct Planner<'p> {
-    code: &'p Code,
-    liveness: &'p Liveness,
-    policy: &'p Policy,
+    outline: &'p Outline,
+    live: &'p Live,
+    tactics: &'p Tactics,
     references: LocalSet,
     /// A saved reference takes a slot that only one rewind can use, so none is saved while it is dead.
     unshared: LocalSet,
@@ -85,24 +86,25 @@ struct Planner<'p> {
 }
 
 impl<'p> Planner<'p> {
-    fn new(code: &'p Code, liveness: &'p Liveness, policy: &'p Policy) -> Self {
-        let references: LocalSet = code.locals.all().filter(|&local| code.locals.is_reference(local)).collect();
-        let unshared = if policy.frames == Frames::Unbounded { LocalSet::default() } else { references.clone() };
-        let zeroable = match policy.zeroes {
+    fn new(code: &Code, outline: &'p Outline, live: &'p Live, tactics: &'p Tactics) -> Self {
+        let all = || (0..code.locals.len() as u32).map(Local);
+        let references: LocalSet = all().filter(|local| code.locals[local.index()].is_reference()).collect();
+        let unshared = if tactics.frames == Frames::Unbounded { LocalSet::default() } else { references.clone() };
+        let zeroable = match tactics.zeroes {
             Zeroes::None => LocalSet::default(),
-            Zeroes::WrittenInLoops => liveness.written_in_loops.clone(),
-            Zeroes::All => code.locals.all().collect(),
+            Zeroes::WrittenInLoops => live.written_in_loops.clone(),
+            Zeroes::All => all().collect(),
         };
-        let kept = code.scopes.iter().flat_map(|scope| &scope.kept).copied().collect();
+        let kept = outline.scopes.iter().flat_map(|scope| &scope.kept).copied().collect();
         let zeroable = zeroable.without(&references).without(&kept);
-        Self { code, liveness, policy, references, unshared, zeroable }
+        Self { outline, live, tactics, references, unshared, zeroable }
     }
 
     /// Works from the innermost scopes outwards. Gives up once the layout lists more than `budget` locals.
     fn assign_segments(&self, mut budget: usize) -> Option<Vec<ScopeLayout>> {
-        let mut layouts = Vec::with_capacity(self.code.scopes.len());
-        let mut scope_needs = vec![LocalSet::default(); self.code.scopes.len()];
-        for (index, scope) in self.code.scopes.iter().enumerate().rev() {
+        let mut layouts = Vec::with_capacity(self.outline.scopes.len());
+        let mut scope_needs = vec![LocalSet::default(); self.outline.scopes.len()];
+        for (index, scope) in self.outline.scopes.iter().enumerate().rev() {
             let needs_of = |target: &Target| match target.goal {
                 Goal::Site(site) => self.site_needs(site),
                 Goal::Scope(inner) => std::mem::take(&mut scope_needs[inner]),
@@ -119,9 +121,9 @@ impl<'p> Planner<'p> {
     }
 
     fn site_needs(&self, site: usize) -> LocalSet {
-        let mut needs = self.liveness.sites[site].clone();
-        let sources = self.code.sites[site].operand_sources.iter().copied();
-        sources.filter(|&local| !self.liveness.everywhere.contains(local)).for_each(|local| needs.insert(local));
+        let mut needs = self.live.sites[site].clone();
+        let sources = self.outline.sites[site].operand_sources.iter().copied();
+        sources.filter(|&local| !self.live.everywhere.contains(local)).for_each(|local| needs.insert(local));
         needs
     }
 
@@ -133,46 +135,66 @@ impl<'p> Planner<'p> {
         }
         needs.iter().for_each(|needs| outside.add_all(needs));
         outside = outside.without(&self.unshared);
-        if self.policy.restores_in_scopes {
-            outside = outside.intersection(&self.liveness.scopes[scope]);
-        } else if !self.policy.allows(outside.len(), needs.iter().map(LocalSet::len).max().unwrap_or(0)) {
+        if self.tactics.restores_in_scopes {
+            outside = outside.intersection(&self.live.scopes[scope]);
+        } else if !self.tactics.allows(outside.len(), needs.iter().map(LocalSet::len).max().unwrap_or(0)) {
             outside = needs.iter().fold(outside, |common, needs| common.intersection(needs));
         }
-        self.code.scopes[scope].kept.iter().for_each(|&local| outside.insert(local));
+        self.outline.scopes[scope].kept.iter().for_each(|&local| outside.insert(local));
         outside
     }
 
     fn scope_layout(&self, scope: usize, needs: &[LocalSet], outside: &LocalSet) -> ScopeLayout {
         let inside: Vec<_> = needs.iter().map(|needs| needs.without(outside)).collect();
-        let grouping = Grouping { policy: self.policy, unshared: &self.unshared, zeroable: &self.zeroable };
+        let grouping = Grouping { tactics: self.tactics, unshared: &self.unshared, zeroable: &self.zeroable };
         let (common, groups) = grouping.divide(&inside);
+        let zeroed = self.zeroed(scope, needs, outside, &common, &groups);
+        let cleared = self.cleared(scope, &groups).without(&common).without(outside);
+        ScopeLayout { common, cleared, zeroed, groups, sites: 0..0 }
+    }
+
+    /// For each target, the locals that it saves without needing them.
+    fn zeroed(
+        &self,
+        scope: usize,
+        needs: &[LocalSet],
+        outside: &LocalSet,
+        common: &LocalSet,
+        groups: &[TargetGroup],
+    ) -> Vec<LocalSet> {
         let mut zeroed = vec![LocalSet::default(); needs.len()];
-        let mut cleared = LocalSet::default();
-        for group in &groups {
+        for group in groups {
             let mut saved = group.locals.clone();
-            saved.add_all(&common);
+            saved.add_all(common);
             let saved = saved.intersection(&self.zeroable);
             for &target in &group.targets {
                 zeroed[target] = saved.without(&needs[target]);
-                if matches!(self.code.scopes[scope].targets[target].goal, Goal::Scope(_)) {
+                if matches!(self.outline.scopes[scope].targets[target].goal, Goal::Scope(_)) {
                     // Otherwise they would be alive throughout the inner scope.
                     zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
                 }
-                if scope > 0 && self.policy.restores_in_scopes {
-                    cleared.add_all(&self.liveness.targets[scope][target].without(&group.locals));
-                }
             }
         }
-        let defined = [&common, outside, &self.liveness.scopes[scope], &self.references];
-        let cleared = defined.iter().fold(cleared, |rest, set| rest.without(set));
-        ScopeLayout { common, cleared, zeroed, groups, sites: 0..0 }
+        zeroed
+    }
+
+    /// The numbers that are live where a target resumes, but neither at the start of the scope nor restored for that target.
+    fn cleared(&self, scope: usize, groups: &[TargetGroup]) -> LocalSet {
+        let mut cleared = LocalSet::default();
+        for group in groups.iter().filter(|_| scope > 0 && self.tactics.restores_in_scopes) {
+            group
+                .targets
+                .iter()
+                .for_each(|&target| cleared.add_all(&self.live.targets[scope][target].without(&group.locals)));
+        }
+        cleared.without(&self.live.scopes[scope]).without(&self.references)
     }
 }
 
 /// Gives the sites of each scope, group and target consecutive numbers, the longest runs last.
-fn number_sites(code: &Code, layout: &mut Layout) {
-    let mut counts = vec![0; code.scopes.len()];
-    for (index, scope) in code.scopes.iter().enumerate().rev() {
+fn number_sites(outline: &Outline, layout: &mut Layout) {
+    let mut counts = vec![0; outline.scopes.len()];
+    for (index, scope) in outline.scopes.iter().enumerate().rev() {
         let count = |&target: &usize| match scope.targets[target].goal {
             Goal::Site(_) => 1,
             Goal::Scope(inner) => counts[inner],
@@ -187,16 +209,16 @@ fn number_sites(code: &Code, layout: &mut Layout) {
         counts[index] = groups.iter().flat_map(|group| &group.targets).map(count).sum();
     }
     layout.scopes[0].sites = 0..counts[0];
-    for (index, scope) in code.scopes.iter().enumerate() {
-        let (this, inner_scopes) = layout.scopes[index..].split_first_mut().expect("the index is in range");
-        let mut next = this.sites.start;
-        for &target in this.groups.iter().flat_map(|group| &group.targets) {
+    for (index, scope) in outline.scopes.iter().enumerate() {
+        let mut next = layout.scopes[index].sites.start;
+        let in_order: Vec<_> =
+            layout.scopes[index].groups.iter().flat_map(|group| group.targets.iter().copied()).collect();
+        for target in in_order {
             match scope.targets[target].goal {
-                Goal::Site(site) => (layout.site_numbers[site], next) = (next, next + 1),
-                Goal::Scope(inner) => {
-                    (inner_scopes[inner - index - 1].sites, next) = (next..next + counts[inner], next + counts[inner])
-                }
+                Goal::Site(site) => layout.site_numbers[site] = next,
+                Goal::Scope(inner) => layout.scopes[inner].sites = next..next + counts[inner],
             }
+            next = layout.sites_of(scope.targets[target].goal).end;
         }
     }
 }

@@ -1,73 +1,60 @@
 //! Instruments one function, knowing nothing of the others but which calls are sites.
 //!
 //! ```text
-//! decode → restructure (with operands) → liveness (on flow) → layout (with grouping) → emit
+//! survey → restructure (with operands) → live → layout (with grouping) → emit (with unwind and rewind)
 //! ```
 
-mod code;
-mod decode;
 mod emit;
-mod flow;
 mod grouping;
 mod layout;
-mod liveness;
-mod local_set;
-mod locals;
+mod live;
 mod operands;
+mod outline;
 mod restructure;
 mod rewind;
 mod segments;
+mod survey;
+mod temporaries;
 mod unwind;
-mod writer;
 
 use rustc_hash::FxHashMap;
 
 use super::abi::Abi;
-use super::helpers::Unfinished;
-use super::strategy::Policy;
+use super::helpers::Helpers;
+use super::strategy::Tactics;
 use super::tail_calls::Tagged;
 use crate::analysis::{Analysis, FunctionSet};
-use crate::ir::{Body, BodyValidators, FuncId, Module};
-
-pub use decode::Scratch;
+use crate::ir::{Code, FuncId};
 
 /// What all functions share.
 pub struct Context<'c> {
-    pub module: &'c Module<'c>,
     pub analysis: &'c Analysis,
-    pub validators: &'c BodyValidators,
     pub abi: &'c Abi,
+    pub helpers: &'c Helpers,
     pub tagged: &'c FxHashMap<FuncId, Tagged>,
+    /// What a function adds to the number of a site, so that a rewind can tell its frames from all others.
+    pub identities: &'c FxHashMap<FuncId, i32>,
     /// Functions that take a table entry for which null is an acceptable stand-in.
     pub entry_takers: &'c FunctionSet,
-    pub policy: Policy,
+    pub tactics: Tactics,
     pub multi_value: bool,
-    /// Whether to shorten padded numbers here, since no later step will.
-    pub shortens: bool,
     /// Whether other modules write frames among ours.
     pub shares_buffer: bool,
 }
 
-pub struct Instrumented<'a> {
-    pub body: Unfinished<'a>,
+pub struct Instrumented {
     pub sites: usize,
     pub frame_size: u32,
+    pub uses_private_tag: bool,
 }
 
 /// Returns `None` if all its sites turn out to be unreachable.
-pub fn instrument<'a>(
-    context: &Context,
-    function: FuncId,
-    body: &Body<'a>,
-    scratch: &mut Scratch,
-) -> Option<Instrumented<'a>> {
-    let decoded = decode::decode(context, function, body, scratch);
-    let sites = decoded.code.sites.len();
-    if sites == 0 && !context.tagged.contains_key(&function) {
+pub fn instrument(context: &Context, code: &mut Code) -> Option<Instrumented> {
+    let survey = survey::survey(context, code);
+    if survey.sites.is_empty() && !context.tagged.contains_key(&code.function) {
         return None;
     }
-    let code = restructure::restructure(context, decoded);
-    let layout = layout::plan(&code, &liveness::solve(&code), &context.policy);
-    let (body, frame_size) = emit::emit(context, function, body, code, &layout);
-    Some(Instrumented { body, sites, frame_size })
+    let (outline, temporaries) = restructure::restructure(code, survey);
+    let layout = layout::plan(code, &outline, &live::solve(code, &outline), &context.tactics);
+    Some(emit::emit(context, code, &outline, &layout, temporaries))
 }

@@ -17,19 +17,18 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use wasm_encoder::ValType;
 
-use super::code::{Kind, Op};
-use super::decode::Effect;
-use super::locals::{Local, Locals, Purpose};
-use crate::ir::BodyValidators;
+use super::temporaries::{Purpose, Temporaries};
+use crate::ir::{Code, Instr, Local, Op, Opcode, Origin, Purity};
 
 /// Longer expressions are parked, which bounds the work of checking and repeating them.
 const LONGEST_MOVED: u32 = 9;
 
 #[derive(Clone, Copy)]
 pub struct Operand {
-    ty: wasmparser::ValType,
+    ty: ValType,
     value: Value,
 }
 
@@ -37,44 +36,63 @@ pub struct Operand {
 enum Value {
     /// On the stack, and nothing more is known.
     Opaque,
-    /// On the stack, made by `len` pure input operations that were copied to the output at `at`.
+    /// On the stack, made by `len` pure input instructions that were copied to the output at `at`.
     Expression {
         first: u32,
         len: u32,
         at: u32,
     },
-    /// On the stack, left by the `local.tee` that is this input operation and was copied to `at`.
+    /// On the stack, left by the `local.tee` that is this input instruction and was copied to `at`.
     Teed {
         op: u32,
         at: u32,
     },
     Parked(Local),
-    /// Not computed yet: these input operations make it.
+    /// Not computed yet: these input instructions make it.
     Deferred {
         first: u32,
         len: u32,
     },
 }
 
-/// The operand stack of the input, while the output's operations are written.
-pub struct Operands<'o> {
-    input: &'o [Op],
-    validators: &'o BodyValidators,
-    pub out: Vec<Op>,
-    pub locals: Locals,
+/// The operand stack of the input, while the output's instructions are written.
+pub struct Operands<'o, 'm, 'a> {
+    input: &'o [Instr],
+    pub code: &'o mut Code<'m, 'a>,
+    pub temporaries: Temporaries,
     stack: Vec<Operand>,
     /// How many operands, from the bottom, are not on the output's stack.
     away: usize,
-    /// For each of the input's locals, the last input operation that wrote it, plus one.
+    /// For each of the input's locals, the last input instruction that wrote it, plus one.
     written: Vec<u32>,
-    /// The offset of the instruction that is being handled.
-    pub offset: u32,
+    /// That of the instruction that is being handled.
+    pub origin: Origin,
 }
 
-impl<'o> Operands<'o> {
-    pub fn new(input: &'o [Op], locals: Locals, validators: &'o BodyValidators) -> Self {
-        let (out, written) = (Vec::with_capacity(input.len() + input.len() / 4), vec![0; locals.len()]);
-        Self { input, validators, out, locals, stack: Vec::new(), away: 0, written, offset: 0 }
+/// Whether an instruction gives the same bits whenever it runs on the same operands, and does nothing else.
+fn is_repeatable(op: Op) -> bool {
+    match op {
+        Op::Get(_) | Op::RefFunc(_) | Op::Select | Op::Other(Opcode::RefNull | Opcode::V128Const, _) => true,
+        // The payload of a NaN may differ from one engine to the next, and a snapshot can move between them.
+        Op::Numeric(opcode) => {
+            opcode.purity() == Purity::Pure && matches!(opcode.result(), ValType::I32 | ValType::I64)
+        }
+        _ => op.is_constant(),
+    }
+}
+
+impl<'o, 'm, 'a> Operands<'o, 'm, 'a> {
+    pub fn new(input: &'o [Instr], code: &'o mut Code<'m, 'a>) -> Self {
+        let written = vec![0; code.locals.len()];
+        Self {
+            input,
+            code,
+            temporaries: Temporaries::default(),
+            stack: Vec::new(),
+            away: 0,
+            written,
+            origin: Origin::NONE,
+        }
     }
 
     pub fn height(&self) -> usize {
@@ -86,33 +104,38 @@ impl<'o> Operands<'o> {
         self.stack.len() - self.away > count
     }
 
-    pub fn add(&mut self, kind: Kind) {
-        self.out.push(Op { kind, start: self.offset, end: self.offset });
+    pub fn add(&mut self, op: Op) {
+        self.code.push_at(op, self.origin.serving());
     }
 
-    /// Copies an input operation, whose results have these types.
+    pub fn temporary(&mut self, purpose: Purpose, ty: ValType) -> Local {
+        self.temporaries.get(self.code, purpose, ty)
+    }
+
+    /// Copies an input instruction.
     #[inline]
-    pub fn copy(&mut self, index: usize, effect: Effect, results: &[wasmparser::ValType]) {
-        let op = self.input[index];
-        self.fetch(effect.pops as usize);
-        let base = self.stack.len() - effect.pops as usize;
-        let (index, at) = (index as u32, self.out.len() as u32);
-        let value = match op.kind {
-            Kind::Get(_) | Kind::Pure => self.expression(base, index, at),
-            Kind::Tee(_) => Value::Teed { op: index, at },
+    pub fn copy(&mut self, index: usize) {
+        let instr = self.input[index];
+        let (pops, pushes) = self.code.arity(instr.op);
+        self.fetch(pops);
+        let (base, index, at) = (self.stack.len() - pops, index as u32, self.code.instrs.len() as u32);
+        let value = match instr.op {
+            Op::Tee(_) => Value::Teed { op: index, at },
+            op if is_repeatable(op) => self.expression(base, index, at),
             _ => Value::Opaque,
         };
-        if let Kind::Set(local) | Kind::Tee(local) = op.kind {
-            self.written[local.0 as usize] = index + 1;
+        if let Op::Set(local) | Op::Tee(local) = instr.op {
+            self.written[local.index()] = index + 1;
         }
-        self.out.push(op);
+        self.code.instrs.push(instr);
+        let results = (0..pushes)
+            .map(|position| self.code.result_type(instr.op, position, |operand| self.stack[base + operand].ty));
+        let results: SmallVec<[_; 2]> = results.collect();
         self.stack.truncate(base);
-        for &ty in results {
-            self.stack.push(Operand { ty, value });
-        }
+        self.stack.extend(results.into_iter().map(|ty| Operand { ty, value }));
     }
 
-    /// The value of a pure operation whose operands start at `base`.
+    /// The value of a pure instruction whose operands start at `base`.
     #[inline]
     fn expression(&self, base: usize, index: u32, at: u32) -> Value {
         let mut len = 1;
@@ -133,11 +156,19 @@ impl<'o> Operands<'o> {
         }
     }
 
-    /// Forgets the operands from `base` up, and notes that the output's stack now holds these.
-    pub fn reset(&mut self, base: usize, types: &[wasmparser::ValType]) {
+    /// Forgets the operands from `base` up.
+    pub fn truncate(&mut self, base: usize) {
         self.stack.truncate(base);
         self.away = self.away.min(base);
-        self.stack.extend(types.iter().map(|&ty| Operand { ty, value: Value::Opaque }));
+    }
+
+    /// Copies the end of an arm, after which the output's stack holds its results above `base`.
+    pub fn end_arm(&mut self, base: usize, instr: Instr) {
+        self.code.instrs.push(instr);
+        self.truncate(base);
+        let types = (0..self.code.arity(instr.op).1)
+            .map(|position| self.code.result_type(instr.op, position, |_| unreachable!("its type is declared")));
+        self.stack.extend(types.map(|ty| Operand { ty, value: Value::Opaque }));
     }
 
     /// The operands from `base` up, which must all be away.
@@ -169,14 +200,12 @@ impl<'o> Operands<'o> {
             let may_read = |len| height >= returning && (len == 1 || !is_saved(height));
             self.stack[height].value = match self.stack[height].value {
                 Value::Expression { first, len, at } if self.can_move(first..first + len, may_read(len)) => {
-                    self.out[at as usize..][..len as usize].iter_mut().for_each(|op| op.kind = Kind::Moved);
+                    self.code.instrs[at as usize..][..len as usize].iter_mut().for_each(|instr| instr.op = Op::Nop);
                     Value::Deferred { first, len }
                 }
                 Value::Teed { op, at } if may_read(1) && self.can_move(op..op + 1, true) => {
-                    let Op { kind: Kind::Tee(local), start, .. } = self.input[op as usize] else {
-                        unreachable!("it is a tee")
-                    };
-                    self.out[at as usize] = Op { kind: Kind::Set(local), start, end: start };
+                    let local = self.input[op as usize].op.local().expect("it is a tee");
+                    self.code.instrs[at as usize].op = Op::Set(local);
                     Value::Parked(local)
                 }
                 _ => Value::Parked(self.park(height, Purpose::Operand(height as u32))),
@@ -185,17 +214,17 @@ impl<'o> Operands<'o> {
         self.away = self.stack.len();
     }
 
-    /// Whether these input operations read no local or, if they may, none that has changed since.
+    /// Whether these input instructions read no local or, if they may, none that has changed since.
     fn can_move(&self, ops: Range<u32>, may_read: bool) -> bool {
-        ops.into_iter().all(|index| match self.input[index as usize].kind {
-            Kind::Get(local) | Kind::Tee(local) => may_read && self.written[local.0 as usize] <= index + 1,
+        ops.into_iter().all(|index| match self.input[index as usize].op {
+            Op::Get(local) | Op::Tee(local) => may_read && self.written[local.index()] <= index + 1,
             _ => true,
         })
     }
 
     fn park(&mut self, height: usize, purpose: Purpose) -> Local {
-        let local = self.locals.temporary(purpose, self.validators.value_type(self.stack[height].ty));
-        self.add(Kind::Set(local));
+        let local = self.temporary(purpose, self.stack[height].ty);
+        self.add(Op::Set(local));
         local
     }
 
@@ -203,7 +232,7 @@ impl<'o> Operands<'o> {
     pub fn park_in(&mut self, locals: &[Local]) {
         let base = self.stack.len() - locals.len();
         self.fetch(locals.len());
-        locals.iter().rev().for_each(|&local| self.add(Kind::Set(local)));
+        locals.iter().rev().for_each(|&local| self.add(Op::Set(local)));
         let mut parked = self.stack.split_off(base);
         parked.iter_mut().zip(locals).for_each(|(operand, &local)| operand.value = Value::Parked(local));
         self.clear(base, |_| false);
@@ -211,20 +240,22 @@ impl<'o> Operands<'o> {
     }
 
     pub fn type_at(&self, height: usize) -> ValType {
-        self.validators.value_type(self.stack[height].ty)
+        self.stack[height].ty
     }
 
     /// After a `clear`, puts the operands from `base` up back. Tells `on_read` of each local read, and for which height.
     pub fn bring_back(&mut self, base: usize, mut on_read: impl FnMut(usize, Local)) {
         for height in base..self.stack.len() {
-            let first_added = self.out.len();
+            let first_added = self.code.instrs.len();
             match std::mem::replace(&mut self.stack[height].value, Value::Opaque) {
-                Value::Parked(local) => self.add(Kind::Get(local)),
-                Value::Deferred { first, len } => self.out.extend(&self.input[first as usize..][..len as usize]),
+                Value::Parked(local) => self.add(Op::Get(local)),
+                Value::Deferred { first, len } => {
+                    self.code.instrs.extend(&self.input[first as usize..][..len as usize])
+                }
                 _ => unreachable!("the stack was cleared"),
             }
-            for op in &self.out[first_added..] {
-                if let Kind::Get(local) = op.kind {
+            for instr in &self.code.instrs[first_added..] {
+                if let Op::Get(local) = instr.op {
                     on_read(height, local);
                 }
             }

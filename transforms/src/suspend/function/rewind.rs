@@ -17,11 +17,10 @@ use std::ops::Range;
 
 use wasm_encoder::BlockType;
 
-use super::code::{Entrance, Exception, Goal, Kind, Label, Target, Thrown};
 use super::emit::Emitter;
-use super::writer::Mark;
-use crate::ir::opcode;
-use crate::suspend::helpers::Late;
+use super::layout::TargetGroup;
+use super::outline::{Entrance, Exception, Goal, Target, Thrown};
+use crate::ir::{Form, Label, Local, Op, Opcode};
 
 /// A run of more site numbers than this is found by a comparison, not listed in a table. Listing
 /// the sites of nested scopes at every level would be quadratic.
@@ -35,193 +34,216 @@ const FOREIGN: i32 = -1;
 const LOST: i32 = -2;
 
 /// Sends these site numbers to this block.
-type Route = (Range<u32>, Mark);
+type Route = (Range<u32>, Label);
 
-impl Emitter<'_, '_> {
-    /// `index` is the position of the scope's `Dispatch`.
+/// A group with a segment of its own: the block after which that is popped, and where its targets are.
+struct Stop<'g> {
+    block: Label,
+    group: &'g TargetGroup,
+    routes: Vec<Route>,
+}
+
+impl<'e> Emitter<'e, '_, '_> {
+    /// `index` is that of the scope's first instruction.
     pub fn start_scope(&mut self, scope: usize, index: usize) {
-        let code = self.code;
-        let this = &code.scopes[scope];
-        if let Entrance::Throws(Thrown::OneOf { which, options }) = &this.entrance {
-            self.note_caught(which.0, options);
+        let this = &self.outline.scopes[scope];
+        if let Entrance::Throws(owner, Thrown::OneOf { which, options }) = &this.entrance {
+            self.note_caught(*owner, *which, options);
         }
         // A rewind needs no branch to a target that comes first anyway.
-        let next = code.ops[index + 1..].iter().find(|op| op.kind != Kind::Moved).map(|op| op.kind);
-        let falls_into = match this.targets[..] {
-            [Target { resume: Some(label), .. }] if next == Some(Kind::End(label)) => Some(label),
+        let next = self.input[index..].iter().map(|instr| instr.op).find(|&op| !self.is_left_out(op));
+        self.omitted = match this.targets[..] {
+            [Target { resume: Some(label), .. }] if next == Some(Op::End(label)) => Some(label),
             _ => None,
         };
-        for &label in this.early_blocks.iter().rev().filter(|&&label| Some(label) != falls_into) {
-            self.without_params(opcode::BLOCK, code.construct(label).ty);
-            self.marks[label.index()] = Some(self.out.opened());
+        for &label in this.early_blocks.iter().rev().filter(|&&label| Some(label) != self.omitted) {
+            self.code.push(Op::Open(label));
         }
-        self.dispatch(scope, falls_into);
+        self.dispatch(scope);
     }
 
-    fn dispatch(&mut self, scope: usize, falls_into: Option<Label>) {
-        let (targets, layout) = (&self.code.scopes[scope].targets, &self.layout.scopes[scope]);
+    fn dispatch(&mut self, scope: usize) {
+        let (targets, layout) = (&self.outline.scopes[scope].targets, &self.layout.scopes[scope]);
         let common = self.segment(&layout.common, scope == 0);
         let tagged = self.tagged.filter(|_| scope == 0);
-        let state = self.context.abi.buffer.state;
         if let [Target { resume: Some(label), .. }] = targets[..]
             && common.is_empty()
             && layout.cleared.is_empty()
             && tagged.is_none()
         {
-            if falls_into.is_none() {
-                self.out.code().global_get(state);
-                self.out.br_if(self.mark(label));
+            if self.omitted.is_none() {
+                self.get_state();
+                self.code.push(Op::BrIf(label));
             }
             return;
         }
 
-        self.out.code().global_get(state);
-        self.out.open_if();
+        self.get_state();
+        let rewinding = self.open_if();
         if let Some(tagged) = tagged {
-            tagged.enter(&mut self.out.code(), !targets.is_empty());
+            self.code.emit(|code| tagged.enter(code, !targets.is_empty()));
         }
-        let marks: Vec<_> = (targets.iter())
-            .map(|target| match target.resume {
-                Some(label) => self.marks[label.index()].unwrap_or_default(),
-                None => self.out.open(BlockType::Empty),
-            })
-            .collect();
-        let routes_of = |targets_here: &[usize], marks: &[Mark]| -> Vec<Route> {
-            targets_here.iter().map(|&target| (self.layout.sites_of(targets[target].goal), marks[target])).collect()
-        };
-        let inner_routes: Vec<_> = layout.groups.iter().map(|group| routes_of(&group.targets, &marks)).collect();
-        let mut routes = Vec::new();
-        for (group, inner) in layout.groups.iter().zip(&inner_routes) {
-            if group.locals.is_empty() {
-                routes.extend_from_slice(inner);
-            } else {
-                routes.push((inner[0].0.start..inner[inner.len() - 1].0.end, self.out.open(BlockType::Empty)));
-            }
-        }
+        // A handler is entered by a throw, which follows a block of its own.
+        let blocks: Vec<_> = targets.iter().map(|target| target.resume.unwrap_or_else(|| self.open_block())).collect();
+        let (routes, stops) = self.routes(scope, &blocks);
 
-        common.pop(self.context, &mut self.locals, &mut self.out);
+        self.pop_segment(&common);
         self.zero(&layout.cleared);
-        let on_stack = scope == 0 && self.numbers_sites() && falls_into.is_none() && self.reads_site_once(&routes);
-        if scope == 0 && self.numbers_sites() && !on_stack {
-            self.out.code().global_set(self.context.abi.site);
+        let is_on_stack = scope == 0 && self.numbers_sites() && self.take_site_number(&routes);
+        if self.omitted.is_none() {
+            self.select(&routes, is_on_stack);
         }
-        if falls_into.is_none() {
-            self.select(&routes, on_stack);
+        for Stop { block, group, routes } in stops.iter().rev() {
+            self.code.push(Op::End(*block));
+            self.pop_segment(&self.segment(&group.locals, false));
+            self.select(routes, false);
         }
-        for (group, inner) in
-            layout.groups.iter().zip(&inner_routes).rev().filter(|(group, _)| !group.locals.is_empty())
-        {
-            self.out.end();
-            self.segment(&group.locals, false).pop(self.context, &mut self.locals, &mut self.out);
-            self.select(inner, false);
-        }
-        for target in targets.iter().rev() {
+        for (target, &block) in targets.iter().zip(&blocks).rev() {
             if let Target { resume: None, goal: Goal::Scope(handler) } = *target {
-                self.out.end();
+                self.code.push(Op::End(block));
                 self.throw_into(handler);
             }
         }
-        self.out.end();
+        self.code.push(Op::End(rewinding));
     }
 
-    /// Whether one table at the function's entry tells all its sites apart.
-    fn reads_site_once(&self, routes: &[Route]) -> bool {
-        routes.len() == self.code.sites.len() && routes.len() < LARGEST_TABLE as usize
+    fn open_block(&mut self) -> Label {
+        self.code.open(Form::Block, BlockType::Empty)
+    }
+
+    /// Where a rewind goes once the scope's common segment is popped. It opens a block for each stop on the way.
+    fn routes(&mut self, scope: usize, blocks: &[Label]) -> (Vec<Route>, Vec<Stop<'e>>) {
+        let (layout, targets) = (self.layout, &self.outline.scopes[scope].targets);
+        let (mut first_routes, mut stops) = (Vec::new(), Vec::new());
+        for group in &layout.scopes[scope].groups {
+            let routes: Vec<_> =
+                group.targets.iter().map(|&target| (layout.sites_of(targets[target].goal), blocks[target])).collect();
+            if group.locals.is_empty() {
+                first_routes.extend(routes);
+            } else {
+                let block = self.open_block();
+                first_routes.push((routes[0].0.start..routes[routes.len() - 1].0.end, block));
+                stops.push(Stop { block, group, routes });
+            }
+        }
+        (first_routes, stops)
+    }
+
+    /// Deals with the number that was just popped. Returns whether it stays on the stack, for the one table that needs it.
+    fn take_site_number(&mut self, routes: &[Route]) -> bool {
+        let (sites, site) = (self.outline.sites.len(), self.context.abi.site);
+        match self.identity {
+            Some(identity) if sites == 1 => self.code.push(Op::I32(identity)).numeric(Opcode::I32Ne).trap_if(),
+            Some(identity) => {
+                self.code.push(Op::I32(identity)).numeric(Opcode::I32Sub).push(Op::GlobalSet(site));
+                self.code.push(Op::GlobalGet(site)).push(Op::I32(sites as i32)).numeric(Opcode::I32GeU).trap_if();
+            }
+            None if self.omitted.is_none() && routes.len() == sites && sites < LARGEST_TABLE as usize => return true,
+            None => _ = self.code.push(Op::GlobalSet(site)),
+        }
+        false
     }
 
     /// Branches by the site's number, which is one that `routes` lists, in order and without gaps.
-    fn select(&mut self, mut routes: &[Route], on_stack: bool) {
-        let site = self.context.abi.site;
+    fn select(&mut self, mut routes: &[Route], is_on_stack: bool) {
         while let Some((first, _)) = routes.first() {
             let ends_table =
                 |(sites, _): &Route| sites.len() > LONGEST_LISTED || sites.end - first.start > LARGEST_TABLE;
             let (table, rest) =
                 routes.split_at(routes.iter().position(ends_table).map_or(routes.len(), |last| last + 1));
-            let (last, listed) = table.split_last().expect("a table has a route");
+            let ((sites, last), listed) = table.split_last().expect("a table has a route");
             routes = rest;
             if !rest.is_empty() {
-                self.out.code().global_get(site).i32_const(last.0.end as i32).i32_lt_u();
+                self.code
+                    .push(Op::GlobalGet(self.context.abi.site))
+                    .push(Op::I32(sites.end as i32))
+                    .numeric(Opcode::I32LtU);
             }
             match (listed.is_empty(), rest.is_empty()) {
-                (true, true) => self.out.br(last.1),
-                (true, false) => self.out.br_if(last.1),
-                (false, true) => self.table(listed, last.1, on_stack),
+                (true, true) => _ = self.code.push(Op::Br(*last)),
+                (true, false) => _ = self.code.push(Op::BrIf(*last)),
+                (false, true) => self.table(listed, *last, is_on_stack),
                 (false, false) => {
-                    self.out.open_if();
-                    self.table(listed, last.1, false);
-                    self.out.end();
+                    let in_range = self.open_if();
+                    self.table(listed, *last, false);
+                    self.code.push(Op::End(in_range));
                 }
             }
         }
     }
 
-    fn table(&mut self, listed: &[Route], default: Mark, on_stack: bool) {
-        if !on_stack {
-            self.out.code().global_get(self.context.abi.site);
+    fn table(&mut self, listed: &[Route], default: Label, is_on_stack: bool) {
+        if !is_on_stack {
+            self.code.push(Op::GlobalGet(self.context.abi.site));
         }
         // Cranelift compiles even the smallest table to an indirect jump.
-        if let [(sites, mark)] = listed {
+        if let [(sites, label)] = listed {
             if sites.end > 1 {
-                self.out.code().i32_const(sites.end as i32).i32_ge_u();
+                self.code.push(Op::I32(sites.end as i32)).numeric(Opcode::I32GeU);
             }
-            self.out.br_if(default);
-            return self.out.br(*mark);
+            self.code.push(Op::BrIf(default)).push(Op::Br(*label));
+            return;
         }
         // A few unused entries are shorter than a subtraction.
         let mut unused = listed[0].0.start as usize;
         if unused > 3 {
-            self.out.code().i32_const(std::mem::take(&mut unused) as i32).i32_sub();
+            self.code.push(Op::I32(std::mem::take(&mut unused) as i32)).numeric(Opcode::I32Sub);
         }
-        let mut depths = vec![self.out.depth(default); unused];
-        for (sites, mark) in listed {
-            depths.extend(std::iter::repeat_n(self.out.depth(*mark), sites.len()));
-        }
-        let default = self.out.depth(default);
-        self.out.code().br_table(depths, default);
+        let entries = listed.iter().flat_map(|(sites, label)| std::iter::repeat_n(*label, sites.len()));
+        let table = self.code.add_table(std::iter::repeat_n(default, unused).chain(entries).chain([default]));
+        self.code.push(Op::BrTable(table));
+    }
+
+    fn private_tag(&mut self) -> u32 {
+        self.uses_private_tag = true;
+        self.context.helpers.private_tag
     }
 
     /// At the start of a `catch_all`, rethrows and catches again to learn the tag and the payload.
-    fn note_caught(&mut self, which: u32, options: &[Exception]) {
-        self.out.code().try_(BlockType::Empty).rethrow(1);
+    fn note_caught(&mut self, owner: Label, which: Local, options: &[Exception]) {
+        let probe = self.code.open(Form::Try(None), BlockType::Empty);
+        self.code.push(Op::Rethrow(owner));
         for (position, Exception { tag, payload }) in (0..).zip(options) {
-            let mut code = self.out.code();
-            code.catch(*tag);
-            payload.iter().rev().for_each(|local| _ = code.local_set(local.0));
-            code.i32_const(position).local_set(which);
+            self.code.push(Op::Catch(probe, Some(*tag)));
+            payload.iter().rev().for_each(|&local| _ = self.code.push(Op::Set(local)));
+            self.code.push(Op::I32(position)).push(Op::Set(which));
         }
-        self.out.late(opcode::CATCH, Late::PrivateTag);
-        self.out.code().i32_const(LOST).local_set(which).catch_all().i32_const(FOREIGN).local_set(which).end();
+        for (tag, note) in [(Some(self.private_tag()), LOST), (None, FOREIGN)] {
+            self.code.push(Op::Catch(probe, tag)).push(Op::I32(note)).push(Op::Set(which));
+        }
+        self.code.push(Op::End(probe));
+        self.caught.insert(owner, which);
     }
 
     fn throw_into(&mut self, handler: usize) {
-        match &self.code.scopes[handler].entrance {
-            Entrance::Throws(Thrown::Known(exception)) => return self.throw(exception),
-            Entrance::Throws(Thrown::OneOf { which, options }) => {
+        match &self.outline.scopes[handler].entrance {
+            Entrance::Throws(_, Thrown::Known(exception)) => return self.throw(exception),
+            Entrance::Throws(_, Thrown::OneOf { which, options }) => {
                 for (position, exception) in (0..).zip(options) {
-                    self.out.code().local_get(which.0).i32_const(position).i32_eq();
-                    self.out.open_if();
+                    self.code.push(Op::Get(*which)).push(Op::I32(position)).numeric(Opcode::I32Eq);
+                    let is_it = self.open_if();
                     self.throw(exception);
-                    self.out.end();
+                    self.code.push(Op::End(is_it));
                 }
             }
-            Entrance::Throws(Thrown::Anything) | Entrance::FallsIn => {}
+            Entrance::Throws(_, Thrown::Anything) | Entrance::FallsIn => {}
         }
-        self.out.late(opcode::THROW, Late::PrivateTag);
+        let tag = self.private_tag();
+        self.code.push(Op::Throw(tag));
     }
 
     fn throw(&mut self, exception: &Exception) {
         for &local in &exception.payload {
-            self.out.get(local);
+            self.code.push(Op::Get(local));
             self.assert_non_null(local);
         }
-        self.out.code().throw(exception.tag);
+        self.code.push(Op::Throw(exception.tag));
     }
 
     /// Goes before a `rethrow`: a foreign exception does not survive a suspension.
-    pub fn trap_if_lost(&mut self, handler: usize) {
-        let scope = self.code.handlers[handler].scope.map(|scope| &self.code.scopes[scope as usize]);
-        if let Some(Entrance::Throws(Thrown::OneOf { which, .. })) = scope.map(|scope| &scope.entrance) {
-            self.out.code().local_get(which.0).i32_const(LOST).i32_eq().if_(BlockType::Empty).unreachable().end();
+    pub fn trap_if_lost(&mut self, owner: Label) {
+        if let Some(&which) = self.caught.get(&owner) {
+            self.code.push(Op::Get(which)).push(Op::I32(LOST)).numeric(Opcode::I32Eq).trap_if();
         }
     }
 }

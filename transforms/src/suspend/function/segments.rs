@@ -6,10 +6,9 @@
 use smallvec::SmallVec;
 use wasm_encoder::{RefType, ValType};
 
-use super::Context;
-use super::locals::{Local, Locals, Purpose};
-use super::writer::Writer;
-use crate::ir::nullable;
+use super::emit::Emitter;
+use super::temporaries::{Purpose, is_strict};
+use crate::ir::{Local, Op, nullable};
 use crate::suspend::buffer::MOST_PER_HELPER;
 use crate::suspend::helpers::Helper;
 use crate::suspend::side_table::{self, Staleness};
@@ -18,11 +17,11 @@ use crate::suspend::side_table::{self, Staleness};
 const MOST_IN_PLACE: usize = 16;
 
 /// `None` is the site's number, which comes from and goes to the operand stack.
-type Value = Option<Local>;
+type Saved = Option<Local>;
 
 /// What one helper call, or one piece of code in place, moves.
 enum Chunk {
-    Numbers(SmallVec<[Value; 8]>),
+    Numbers(SmallVec<[Saved; 8]>),
     Reference(Local, RefType),
 }
 
@@ -30,112 +29,109 @@ enum Chunk {
 pub struct Segment {
     chunks: SmallVec<[Chunk; 2]>,
     inline: bool,
-}
-
-fn type_of(value: Value, locals: &Locals) -> ValType {
-    value.map_or(ValType::I32, |local| locals.ty(local))
-}
-
-fn staleness(local: Local, locals: &Locals) -> Staleness {
-    if locals.is_table_entry(local) { Staleness::GivesNull } else { Staleness::Traps }
+    /// The bytes that it takes in the buffer.
+    pub size: u32,
 }
 
 impl Segment {
-    pub fn new(
-        context: &Context,
-        locals: &Locals,
-        is_common: bool,
-        has_site_number: bool,
-        saved: impl Iterator<Item = Local>,
-    ) -> Self {
-        let mut numbers: SmallVec<[Value; 16]> = has_site_number.then_some(None).into_iter().collect();
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+}
+
+impl Emitter<'_, '_, '_> {
+    fn type_of(&self, value: Saved) -> ValType {
+        value.map_or(ValType::I32, |local| self.code.locals[local.index()])
+    }
+
+    /// What the side table stores a local as, and what a stale handle for it does.
+    fn stored(&self, local: Local, ty: RefType) -> (RefType, Staleness) {
+        let staleness = if self.temporaries.is_table_entry(local) { Staleness::GivesNull } else { Staleness::Traps };
+        (side_table::stored_as(&self.code.module.types, ty), staleness)
+    }
+
+    pub fn new_segment(&self, is_common: bool, has_site_number: bool, saved: impl Iterator<Item = Local>) -> Segment {
+        let mut numbers: SmallVec<[Saved; 16]> = has_site_number.then_some(None).into_iter().collect();
         let mut references = SmallVec::<[Chunk; 2]>::new();
         for local in saved {
-            match locals.ty(local) {
-                ValType::Ref(ty) if context.module.types.is_bottom(ty.heap_type) => {}
+            match self.code.locals[local.index()] {
+                ValType::Ref(ty) if self.code.module.types.is_bottom(ty.heap_type) => {}
                 ValType::Ref(ty) => references.push(Chunk::Reference(local, ty)),
                 _ => numbers.push(Some(local)),
             }
         }
-        numbers.sort_by_key(|&value| type_of(value, locals));
-        let inline = context.policy.inline && is_common && numbers.len() <= MOST_IN_PLACE;
-        let runs = numbers.chunk_by(|&a, &b| inline || type_of(a, locals) == type_of(b, locals));
+        numbers.sort_by_key(|&value| self.type_of(value));
+        let inline = self.context.tactics.inline && is_common && numbers.len() <= MOST_IN_PLACE;
+        let runs = numbers.chunk_by(|&a, &b| inline || self.type_of(a) == self.type_of(b));
         let limit = if inline { usize::MAX } else { MOST_PER_HELPER };
-        let mut chunks: SmallVec<_> =
+        let mut chunks: SmallVec<[_; 2]> =
             runs.flat_map(|run| run.chunks(limit)).map(|values| Chunk::Numbers(values.into())).collect();
         chunks.extend(references);
-        Self { chunks, inline }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.chunks.is_empty()
-    }
-
-    /// The bytes that it takes in the buffer.
-    pub fn size(&self, context: &Context, locals: &Locals) -> u32 {
         let size = |chunk: &Chunk| match chunk {
-            Chunk::Numbers(values) => context.abi.buffer.size_of(values.iter().map(|&value| type_of(value, locals))),
-            Chunk::Reference(..) => context.abi.buffer.size_of([side_table::HANDLE].into_iter()),
+            Chunk::Numbers(values) => self.context.abi.buffer.size_of(values.iter().map(|&value| self.type_of(value))),
+            Chunk::Reference(..) => self.context.abi.buffer.size_of([side_table::HANDLE].into_iter()),
         };
-        self.chunks.iter().map(size).sum()
+        Segment { size: chunks.iter().map(size).sum(), chunks, inline }
     }
 
-    pub fn push(&self, context: &Context, locals: &mut Locals, out: &mut Writer) {
-        for chunk in &self.chunks {
+    pub fn push_segment(&mut self, segment: &Segment) {
+        for chunk in &segment.chunks {
             match *chunk {
-                Chunk::Numbers(ref values) if self.inline => {
-                    let (address, fields) = in_place(context, locals, values);
+                Chunk::Numbers(ref values) if segment.inline => {
+                    let (address, fields) = self.in_place(values);
                     if values[0].is_none() {
-                        out.code().local_set(fields[0].0);
+                        self.code.push(Op::Set(Local(fields[0].0)));
                     }
-                    context.abi.buffer.push(&mut out.code(), address, &fields);
+                    self.code.emit(|code| self.context.abi.buffer.push(code, address, &fields));
                 }
                 Chunk::Numbers(ref values) => {
-                    values.iter().flatten().for_each(|&local| out.get(local));
-                    out.call(Helper::Push(type_of(values[0], locals), values.len()));
+                    values.iter().flatten().for_each(|&local| _ = self.code.push(Op::Get(local)));
+                    self.call(Helper::Push(self.type_of(values[0]), values.len()));
                 }
                 Chunk::Reference(local, ty) => {
-                    out.get(local);
-                    let stored = side_table::stored_as(&context.module.types, ty);
-                    out.call(Helper::PushReference(stored, staleness(local, locals)));
+                    let (stored, staleness) = self.stored(local, ty);
+                    self.code.push(Op::Get(local));
+                    self.call(Helper::PushReference(stored, staleness));
                 }
             }
         }
     }
 
-    pub fn pop(&self, context: &Context, locals: &mut Locals, out: &mut Writer) {
-        for chunk in self.chunks.iter().rev() {
+    pub fn pop_segment(&mut self, segment: &Segment) {
+        for chunk in segment.chunks.iter().rev() {
             match *chunk {
                 // Without multi-value, a helper could not return them.
-                Chunk::Numbers(ref values) if self.inline || (values.len() > 1 && !context.multi_value) => {
-                    let (address, fields) = in_place(context, locals, values);
-                    context.abi.buffer.pop(&mut out.code(), address, &fields, |code, local| _ = code.local_set(local));
+                Chunk::Numbers(ref values) if segment.inline || (values.len() > 1 && !self.context.multi_value) => {
+                    let (address, fields) = self.in_place(values);
+                    self.code.emit(|code| {
+                        self.context.abi.buffer.pop(code, address, &fields, |code, local| _ = code.local_set(local))
+                    });
                     if values[0].is_none() {
-                        out.code().local_get(fields[0].0);
+                        self.code.push(Op::Get(Local(fields[0].0)));
                     }
                 }
                 Chunk::Numbers(ref values) => {
-                    out.call(Helper::Pop(type_of(values[0], locals), values.len()));
-                    values.iter().rev().flatten().for_each(|local| _ = out.code().local_set(local.0));
+                    self.call(Helper::Pop(self.type_of(values[0]), values.len()));
+                    values.iter().rev().flatten().for_each(|&local| _ = self.code.push(Op::Set(local)));
                 }
                 Chunk::Reference(local, ty) => {
-                    let stored = side_table::stored_as(&context.module.types, ty);
-                    out.call(Helper::PopReference(stored, staleness(local, locals)));
-                    let declared = if locals.is_strict(local) { ValType::Ref(ty) } else { nullable(ValType::Ref(ty)) };
-                    side_table::convert(&context.module.types, &mut out.code(), stored, declared);
-                    out.code().local_set(local.0);
+                    let ((stored, staleness), types) = (self.stored(local, ty), &self.code.module.types);
+                    self.call(Helper::PopReference(stored, staleness));
+                    let declared =
+                        if is_strict(self.code, local) { ValType::Ref(ty) } else { nullable(ValType::Ref(ty)) };
+                    self.code.emit(|code| side_table::convert(types, code, stored, declared)).push(Op::Set(local));
                 }
             }
         }
     }
-}
 
-/// The local for the segment's address, and the local and type of each value.
-fn in_place(context: &Context, locals: &mut Locals, values: &[Value]) -> (u32, Vec<(u32, ValType)>) {
-    let address = locals.temporary(Purpose::Segment, context.abi.buffer.pointer);
-    let field = |&value: &Value| {
-        let local = value.unwrap_or_else(|| locals.temporary(Purpose::SiteNumber, ValType::I32));
-        (local.0, locals.ty(local))
-    };
-    (address.0, values.iter().map(field).collect())
+    /// The local for the segment's address, and the local and type of each value.
+    fn in_place(&mut self, values: &[Saved]) -> (u32, Vec<(u32, ValType)>) {
+        let address = self.temporaries.get(self.code, Purpose::Segment, self.context.abi.buffer.pointer);
+        let field = |&value: &Saved| {
+            let local = value.unwrap_or_else(|| self.temporaries.get(self.code, Purpose::SiteNumber, ValType::I32));
+            (local.0, self.code.locals[local.index()])
+        };
+        (address.0, values.iter().map(field).collect())
+    }
 }

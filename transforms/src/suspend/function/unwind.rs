@@ -18,13 +18,13 @@
 use rustc_hash::FxHashMap;
 use wasm_encoder::{BlockType, ValType};
 
-use super::code::{Goal, Kind, Label, Op};
 use super::emit::Emitter;
-use super::local_set::LocalSet;
+use super::outline::{Goal, Site};
 use super::segments::Segment;
-use super::writer::Mark;
-use crate::ir::{opcode, push_default};
-use crate::suspend::helpers::{Helper, Late};
+use super::temporaries::is_strict;
+use crate::analysis::LocalSet;
+use crate::ir::{Form, Label, Local, Op, Opcode, Origin};
+use crate::suspend::helpers::Helper;
 
 /// With no more sites than this, every segment is as likely to be passed as the outermost.
 const FEW_SITES: usize = 4;
@@ -38,7 +38,7 @@ struct Exit {
     /// How many sites and other exits lead here.
     users: u32,
     /// `None` for one that only one site uses, which is written at that site.
-    mark: Option<Mark>,
+    block: Option<Label>,
 }
 
 enum Action {
@@ -59,76 +59,63 @@ impl Exits {
     fn add(&mut self, action: Action, size: u32, parent: usize) -> usize {
         self.all[parent].users += 1;
         let frame_size = self.all[parent].frame_size + size;
-        self.all.push(Exit { action, parent, frame_size, users: 0, mark: Some(Mark::default()) });
+        self.all.push(Exit { action, parent, frame_size, users: 0, block: None });
         self.all.len() - 1
     }
 }
 
-impl Emitter<'_, '_> {
+impl Emitter<'_, '_, '_> {
     /// Whether frames have to say which site they belong to.
     ///
     /// One that calls another module always does, or that one's forwarder could find its own tag on top and pass over us.
     pub fn numbers_sites(&self) -> bool {
-        match &self.code.sites[..] {
-            [only] => self.context.shares_buffer && only.may_leave_module,
+        match &self.outline.sites[..] {
+            [only] => self.identity.is_some() || (self.context.shares_buffer && only.may_leave_module),
             sites => sites.len() > 1,
         }
     }
 
     pub fn segment(&self, locals: &LocalSet, is_outermost: bool) -> Segment {
-        let is_common = is_outermost || self.code.sites.len() <= FEW_SITES;
-        Segment::new(self.context, &self.locals, is_common, is_outermost && self.numbers_sites(), locals.iter())
+        let is_common = is_outermost || self.outline.sites.len() <= FEW_SITES;
+        self.new_segment(is_common, is_outermost && self.numbers_sites(), locals.iter())
     }
 
     /// Opens a block for each exit, and returns the size of the largest frame.
     pub fn open_exits(&mut self) -> u32 {
-        if self.code.sites.is_empty() {
+        if self.outline.sites.is_empty() {
             return 0;
         }
         self.plan_exits();
         let frame_size = self.exits.all.iter().map(|exit| exit.frame_size).max().unwrap_or(0);
         if frame_size == 0 {
-            let is_last = |pair: &[Op]| {
-                matches!((pair[0].kind, pair[1].kind), (Kind::Site(_), Kind::Return | Kind::End(Label::FUNCTION)))
-            };
-            self.exits.untested = self.code.ops.windows(2).any(is_last);
-            if self.exits.untested || self.context.module.signature(self.function).results().is_empty() {
+            let is_last =
+                |site: &Site| matches!(self.input[site.at as usize + 1].op, Op::Return | Op::End(Label::FUNCTION));
+            self.exits.untested = self.outline.sites.iter().any(is_last);
+            if self.exits.untested || self.results().is_empty() {
                 self.exits.all.clear();
                 return 0;
             }
         }
-        for &exit in &self.exits.of_site {
-            if exit > 0 && self.exits.all[exit].users == 1 {
-                self.exits.all[exit].mark = None;
-            }
-        }
+        let mut has_block = vec![true; self.exits.all.len()];
+        self.exits.of_site.iter().for_each(|&exit| has_block[exit] = exit == 0 || self.exits.all[exit].users > 1);
         let ty = if self.numbers_sites() { BlockType::Result(ValType::I32) } else { BlockType::Empty };
-        for mark in self.exits.all.iter_mut().filter_map(|exit| exit.mark.as_mut()) {
-            *mark = self.out.open(ty);
+        for (exit, has_block) in self.exits.all.iter_mut().zip(has_block) {
+            exit.block = has_block.then(|| self.code.open(Form::Block, ty));
         }
         frame_size
     }
 
     fn plan_exits(&mut self) {
-        let (code, context) = (self.code, self.context);
-        let segment = self.segment(&self.layout.scopes[0].common, true);
-        let mut frame_size = segment.size(context, &self.locals);
-        if self.tagged.is_some() {
-            frame_size += self.owner_segment().size(context, &self.locals)
-                + context.abi.buffer.size_of([ValType::I32].into_iter());
-        }
-        self.exits.all.push(Exit {
-            action: Action::Save(segment),
-            parent: 0,
-            frame_size,
-            users: 0,
-            mark: Some(Mark::default()),
-        });
-        self.exits.of_site = vec![0; code.sites.len()];
+        let (outline, layout) = (self.outline, self.layout);
+        let segment = self.segment(&layout.scopes[0].common, true);
+        let tag_size = |_| self.owner_segment().size + self.context.abi.buffer.size_of([ValType::I32].into_iter());
+        let frame_size = segment.size + self.tagged.map_or(0, tag_size);
+        self.exits.all.push(Exit { action: Action::Save(segment), parent: 0, frame_size, users: 0, block: None });
+        self.exits.of_site = vec![0; outline.sites.len()];
 
-        let mut of_scope = vec![0; code.scopes.len()];
+        let mut of_scope = vec![0; outline.scopes.len()];
         let mut zeroings = FxHashMap::default();
-        for (index, (scope, layout)) in code.scopes.iter().zip(&self.layout.scopes).enumerate() {
+        for (index, (scope, layout)) in outline.scopes.iter().zip(&layout.scopes).enumerate() {
             let common = if index == 0 { 0 } else { self.add_save(&layout.common, of_scope[index]) };
             for group in &layout.groups {
                 let save = self.add_save(&group.locals, common);
@@ -156,104 +143,98 @@ impl Emitter<'_, '_> {
         if segment.is_empty() {
             return parent;
         }
-        let size = segment.size(self.context, &self.locals);
+        let size = segment.size;
         self.exits.add(Action::Save(segment), size, parent)
     }
 
     fn perform(&mut self, action: &Action) {
         match action {
-            Action::Save(segment) => segment.push(self.context, &mut self.locals, &mut self.out),
+            Action::Save(segment) => self.push_segment(segment),
             Action::Zero(locals) => self.zero(locals),
         }
     }
 
-    /// Goes after the call, which is operation `index`.
-    pub fn test_for_unwind(&mut self, site: usize, index: usize) {
+    /// Goes after the call.
+    pub fn test_for_unwind(&mut self, site: usize) {
         if self.exits.untested {
             return;
         }
         let exits = std::mem::take(&mut self.exits.all);
-        let state = self.context.abi.buffer.state;
-        let number = self.numbers_sites().then_some(self.layout.site_numbers[site] as i32);
+        let number = if self.numbers_sites() { Op::I32(self.layout.site_numbers[site] as i32) } else { Op::Nop };
         match exits.get(self.exits.of_site[site]) {
-            Some(Exit { mark: None, action, parent, .. }) => {
-                self.out.code().global_get(state);
-                self.out.open_if();
+            Some(Exit { block: None, action, parent, .. }) => {
+                self.get_state();
+                let unwinding = self.open_if();
                 self.perform(action);
-                self.push_number(number);
-                self.out.br(exits[*parent].mark.expect("an exit with a child has a block"));
-                self.out.end();
+                self.code
+                    .push(number)
+                    .push(Op::Br(exits[*parent].block.expect("an exit with a child has a block")))
+                    .push(Op::End(unwinding));
             }
             exit => {
-                self.push_number(number);
-                self.out.code().global_get(state);
-                self.out.br_if(exit.and_then(|exit| exit.mark).unwrap_or(self.mark(Label::FUNCTION)));
-                if number.is_some() && !self.ignores_stack(self.code.ops[index + 1]) {
-                    self.out.code().drop();
+                self.code.push(number);
+                self.get_state();
+                self.code.push(Op::BrIf(exit.and_then(|exit| exit.block).unwrap_or(Label::FUNCTION)));
+                if number != Op::Nop && !self.ignores_stack(self.input[self.outline.sites[site].at as usize + 1].op) {
+                    self.code.push(Op::Drop);
                 }
             }
         }
         self.exits.all = exits;
     }
 
-    fn push_number(&mut self, number: Option<i32>) {
-        if let Some(number) = number {
-            self.out.code().i32_const(number);
-        }
-    }
-
-    /// Whether an operation leaves its block and takes nothing from the stack.
+    /// Whether an instruction leaves its block and takes nothing from the stack.
     fn ignores_stack(&self, op: Op) -> bool {
-        let returns_nothing = self.context.module.signature(self.function).results().is_empty();
-        match op.kind {
-            Kind::Return | Kind::Branch(Label::FUNCTION) => returns_nothing,
-            Kind::Branch(label) => matches!(self.code.construct(label).ty, BlockType::Empty),
-            Kind::Exit => self.out.source.bytes()[op.start as usize] == opcode::UNREACHABLE,
-            _ => false,
-        }
+        matches!(op, Op::Return | Op::Br(_) | Op::Unreachable) && self.code.arity(op).0 == 0
     }
 
-    /// Goes just before the function's `end`, which is operation `index`.
-    pub fn close_exits(&mut self, index: usize) {
+    /// Goes just before the function's `end`.
+    pub fn close_exits(&mut self, end: Origin) {
         let exits = std::mem::take(&mut self.exits.all);
         if exits.is_empty() {
             return;
         }
-        if !matches!(self.code.ops[index - 1].kind, Kind::Return | Kind::Exit | Kind::Branch(_) | Kind::Table(_)) {
-            self.out.locate(self.code.ops[index].start).return_();
+        if self.code.instrs.last().is_some_and(|last| last.op.continues()) {
+            self.code.push_at(Op::Return, end.serving());
         }
-        for exit in exits.iter().rev().filter(|exit| exit.mark.is_some()) {
-            self.out.end();
+        let mut closing = exits.iter().rev().filter_map(|exit| Some((exit, exit.block?))).peekable();
+        while let Some((exit, block)) = closing.next() {
+            self.code.push(Op::End(block));
+            let next = closing.peek().map(|next| next.1);
+            if let (Some(identity), None) = (self.identity, next) {
+                self.code.push(Op::I32(identity)).numeric(Opcode::I32Add);
+            }
             self.perform(&exit.action);
-            let parent = exits[exit.parent].mark.expect("an exit with a child has a block");
-            if exit.mark != Some(parent) && self.out.depth(parent) > 0 {
-                self.out.br(parent);
+            if let Some(parent) = exits[exit.parent].block.filter(|&parent| next.is_some_and(|next| next != parent)) {
+                self.code.push(Op::Br(parent));
             }
         }
         if let Some(tagged) = self.tagged {
-            self.owner_segment().push(self.context, &mut self.locals, &mut self.out);
-            tagged.leave(&mut self.out.code());
-            self.out.call(Helper::Push(ValType::I32, 1));
+            self.push_segment(&self.owner_segment());
+            self.code.emit(|code| tagged.leave(code));
+            self.call(Helper::Push(ValType::I32, 1));
         }
-        for &result in self.context.module.signature(self.function).results() {
-            self.placeholder(result);
-        }
+        self.results().to_vec().into_iter().for_each(|result| self.placeholder(result));
+    }
+
+    fn params(&self) -> impl DoubleEndedIterator<Item = Local> + use<> {
+        (0..self.code.params as u32).map(Local)
     }
 
     /// The parameters for which a forwarder has no default to pass, in the order that it pops them.
     fn owner_segment(&self) -> Segment {
-        let strict = self.locals.params().rev().filter(|&param| self.locals.is_strict(param));
-        Segment::new(self.context, &self.locals, false, false, strict)
+        self.new_segment(false, false, self.params().rev().filter(|&param| is_strict(self.code, param)))
     }
 
     /// Any value of the type.
     fn placeholder(&mut self, ty: ValType) {
         let ValType::Ref(reference @ wasm_encoder::RefType { nullable: false, .. }) = ty else {
-            return push_default(&mut self.out.code(), ty);
+            self.code.push_default(ty);
+            return;
         };
-        match self.locals.params().find(|&param| self.context.module.types.is_subtype(self.locals.ty(param), ty)) {
-            Some(param) => self.out.get(param),
-            None => self.out.late(opcode::CALL, Late::Placeholder(reference.heap_type)),
+        match self.params().find(|param| self.code.module.types.is_subtype(self.code.locals[param.index()], ty)) {
+            Some(param) => _ = self.code.push(Op::Get(param)),
+            None => self.call(Helper::Placeholder(reference.heap_type)),
         }
     }
 }

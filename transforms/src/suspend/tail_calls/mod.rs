@@ -18,8 +18,9 @@ use wasm_encoder::{BlockType, InstructionSink};
 
 use super::abi::Abi;
 use super::helpers::Helpers;
-use crate::analysis::{Analysis, Runtime};
-use crate::ir::{Callee, FuncId, Module};
+use crate::Error;
+use crate::analysis::{Analysis, FunctionSet, Runtime};
+use crate::ir::{Callee, FuncId, Module, TypeId};
 use thunks::Thunks;
 
 #[derive(Clone, Copy)]
@@ -52,53 +53,114 @@ impl Tagged {
     }
 }
 
-pub fn prepare(
-    module: &mut Module,
-    analysis: &mut Analysis,
-    abi: &Abi,
-    helpers: &mut Helpers,
-) -> FxHashMap<FuncId, Tagged> {
-    let mut sites = Vec::new();
-    for (id, body) in module.bodies().filter(|&(id, _)| analysis.is_instrumented(id)) {
-        let tail_calls = body.uses().calls.iter().filter(|(call, _)| call.tail);
-        sites.extend(
-            tail_calls.filter(|(call, _)| analysis.site(id, call.callee).is_some()).map(|(call, _)| (id, call.callee)),
-        );
-    }
-    if sites.is_empty() {
-        return FxHashMap::default();
+#[derive(Default)]
+pub struct TailCalls {
+    /// The added functions, all of which are to be instrumented.
+    pub wrappers: FunctionSet,
+    tagged: BTreeSet<FuncId>,
+    /// The type of a function or of a tail call, with that of what it can lead to.
+    hops: Vec<(TypeId, TypeId)>,
+    thunks: Thunks,
+}
+
+impl TailCalls {
+    /// A tag shows whose frame it is, so a tagged function leaves `identified`. If it is exported, a wrapper takes its place.
+    pub fn prepare(module: &mut Module, analysis: &Analysis, identified: &mut Vec<FuncId>) -> Self {
+        let mut sites = Vec::new();
+        for (id, body) in module.bodies().filter(|&(id, _)| analysis.is_instrumented(id)) {
+            let tail_calls =
+                body.uses().calls.iter().filter(|(call, _)| call.tail && analysis.site(id, call.callee).is_some());
+            sites.extend(tail_calls.map(|(call, _)| (id, call.callee)));
+        }
+        let mut this = Self::default();
+        if sites.is_empty() {
+            return this;
+        }
+
+        let referenced: FunctionSet = module.referenced_functions().collect();
+        let (mut seen_groups, mut unsure_groups) = (FxHashSet::default(), FxHashSet::default());
+        this.thunks.names = module.display_names().map(|name| name.to_string());
+        for (caller, callee) in sites {
+            this.tagged.insert(caller);
+            this.hops.push((module.functions[caller].ty, module.callee_type(callee)));
+            let needs_thunk = match (callee, analysis.graph.group_of(callee)) {
+                (Callee::Direct(target), _) if analysis.is_instrumented(target) => {
+                    this.tagged.insert(target);
+                    false
+                }
+                (_, Some(id)) => {
+                    let group = &analysis.graph.groups[id];
+                    // A function that is only exported gets into a table by way of the host, like a foreign one.
+                    let targets = group.targets.iter().copied().filter(|target| referenced.contains(target));
+                    if seen_groups.insert(id) && !this.take_in_targets(module, analysis, group.ty, targets) {
+                        unsure_groups.insert(id);
+                    }
+                    group.open || unsure_groups.contains(&id) || analysis.is_listed(caller)
+                }
+                (_, None) => true,
+            };
+            if needs_thunk {
+                this.thunks.redirect(module, caller, callee);
+            }
+        }
+        this.thunks.install(module, &mut this.tagged);
+        this.wrappers.extend(this.thunks.all());
+
+        // A loader tells C's function pointers apart by the functions that they export and put in the table.
+        let is_dynamic = module.custom("dylink.0").is_some();
+        let exported: FunctionSet =
+            module.exported_functions().filter(|id| !(is_dynamic && referenced.contains(id))).collect();
+        let mut entries = FxHashMap::default();
+        identified.retain_mut(|id| {
+            let is_tagged = this.tagged.contains(id);
+            if is_tagged && exported.contains(id) {
+                *id = *entries.entry(*id).or_insert_with(|| this.thunks.add_entry(module, *id));
+                return true;
+            }
+            !is_tagged
+        });
+        this.wrappers.extend(entries.values());
+        module.replace_exports(&entries);
+        this
     }
 
-    let mut tagged = BTreeSet::new();
-    let mut thunks = Thunks::default();
-    let mut seen_groups = FxHashSet::default();
-    for (caller, callee) in sites {
-        tagged.insert(caller);
-        let Some(group) = analysis.graph.group_of(callee) else {
-            match callee {
-                Callee::Direct(target) if analysis.is_instrumented(target) => _ = tagged.insert(target),
-                _ => thunks.redirect(module, analysis, caller, callee),
+    /// Tags the targets of an indirect tail call, or gives them thunks. Returns whether that was possible for all.
+    fn take_in_targets(
+        &mut self,
+        module: &mut Module,
+        analysis: &Analysis,
+        ty: TypeId,
+        targets: impl Iterator<Item = FuncId>,
+    ) -> bool {
+        let mut has_all = true;
+        for target in targets {
+            let own_type = module.functions[target].ty;
+            if analysis.is_instrumented(target) {
+                self.tagged.insert(target);
+            } else if !analysis.suspends_uninstrumented(target) || analysis.runtime(target) == Some(Runtime::Bottom) {
+                continue;
+            } else if module.functions[target].import().is_some() && module.types.is_extensible(own_type) {
+                // The host may supply a subtype, which a thunk would not have.
+                has_all = false;
+                continue;
+            } else {
+                self.thunks.substitute(module, target);
             }
-            continue;
-        };
-        if analysis.graph.groups[group].open || analysis.is_listed(caller) {
-            thunks.redirect(module, analysis, caller, callee);
+            self.hops.push((ty, own_type));
         }
-        if seen_groups.insert(group) {
-            for target in analysis.graph.groups[group].targets.clone() {
-                if analysis.is_instrumented(target) {
-                    tagged.insert(target);
-                } else if analysis.suspends_uninstrumented(target) && analysis.runtime(target) != Some(Runtime::Bottom)
-                {
-                    thunks.substitute(module, analysis, target);
-                }
-            }
+        has_all
+    }
+
+    pub fn add_forwarders(
+        &self,
+        module: &mut Module,
+        abi: &Abi,
+        helpers: &Helpers,
+    ) -> Result<FxHashMap<FuncId, Tagged>, Error> {
+        let mut tagged = forwarders::add(module, &self.tagged, &self.hops, abi, helpers)?;
+        for (thunk, chain) in self.thunks.chained() {
+            tagged.get_mut(&thunk).expect("thunks are tagged").chain = Some(chain);
         }
+        Ok(tagged)
     }
-    thunks.install(module, &mut tagged);
-    let mut tagged = forwarders::add(module, &tagged, abi, helpers);
-    for (thunk, chain) in thunks.chained() {
-        tagged.get_mut(&thunk).expect("thunks are tagged").chain = Some(chain);
-    }
-    tagged
 }

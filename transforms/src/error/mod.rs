@@ -1,6 +1,8 @@
 //! Why a module could not be transformed, and what to do about it.
 
-use crate::SchedulerError;
+mod scheduler;
+
+pub use scheduler::SchedulerError;
 
 /// A failure of [`transform`](crate::transform). Its text names the cause, and [`help`](Self::help) the remedy.
 #[derive(Debug, thiserror::Error)]

@@ -1,7 +1,7 @@
 //! Reachability over direct calls.
 
-use crate::analysis::{CallGraph, Selection};
-use crate::ir::{Callee, FuncId, Function, Module, PerFunction};
+use super::CallGraph;
+use crate::ir::{Callee, FuncId, Module, PerFunction};
 
 /// Marks `start`, and everything that `next` leads to from there.
 pub fn flood<I: Iterator<Item = FuncId>>(
@@ -24,17 +24,24 @@ pub fn reaching(module: &Module, graph: &CallGraph, is_target: impl Fn(FuncId) -
     flood(module, module.functions.ids().filter(|&id| is_target(id)), |id| graph.callers[id].iter().copied())
 }
 
-/// Whether a list, or an attribute that stands for one, names the function.
-pub fn is_listed(module: &Module, selection: Option<&Selection>, id: FuncId) -> bool {
-    module.functions[id].attributes.iter().any(|text| Function::LIST_ATTRIBUTES.contains(text))
-        || selection.is_some_and(|selection| selection.lists(id) || selection.removed.contains(&id))
+/// The functions that are named outside the code, with repeats.
+pub fn roots(module: &Module) -> impl Iterator<Item = FuncId> {
+    module.exported_functions().chain(module.start).chain(module.functions_in_constants())
+}
+
+/// Marks the functions that something can call.
+pub fn used(module: &Module) -> PerFunction<bool> {
+    flood(module, roots(module), |id| {
+        let uses = module.functions[id].body().map(|body| body.uses());
+        uses.into_iter().flat_map(|uses| uses.direct_callees().chain(uses.references.iter().copied()))
+    })
 }
 
 /// Marks the functions that reach no import, no indirect call and no function that is marked for a list.
 pub fn inert(module: &Module, graph: &CallGraph) -> PerFunction<bool> {
     let may_suspend = |id| match module.functions[id].body() {
         Some(body) => {
-            is_listed(module, None, id)
+            module.functions[id].has_list_attribute()
                 || body.uses().calls.iter().any(|(call, _)| !matches!(call.callee, Callee::Direct(_)))
         }
         None => true,

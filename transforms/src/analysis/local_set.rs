@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::locals::Local;
+use crate::ir::Local;
 
 /// Non-empty words of a bit set, each with its position, in ascending order.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -37,6 +37,23 @@ impl LocalSet {
     pub fn insert(&mut self, local: Local) {
         let (word, bit) = Self::place(local);
         self.insert_word(word, bit);
+    }
+
+    /// Returns whether it was there.
+    pub fn remove(&mut self, local: Local) -> bool {
+        let (word, bit) = Self::place(local);
+        let Some(position) = self.find(word).ok().filter(|&position| self.0[position].1 & bit != 0) else {
+            return false;
+        };
+        self.0[position].1 ^= bit;
+        if self.0[position].1 == 0 {
+            self.0.remove(position);
+        }
+        true
+    }
+
+    pub fn words(&self) -> &[(u32, u64)] {
+        &self.0
     }
 
     pub fn insert_word(&mut self, word: u32, bits: u64) {

@@ -1,0 +1,77 @@
+//! The sites of one function, and the scopes through which a rewind reaches them.
+
+use std::ops::Range;
+
+use crate::ir::{Label, Local};
+
+pub struct Site {
+    /// The index of its call.
+    pub at: u32,
+    pub arguments: u32,
+    pub repeats_arguments: bool,
+    pub may_leave_module: bool,
+    /// Whether its last two arguments are a table entry and the index that it came from.
+    pub passes_table_entry: bool,
+    /// The locals from which a rewind recomputes the operands that matter.
+    pub operand_sources: Vec<Local>,
+}
+
+/// A construct that cannot be opened early, so that a rewind has to pass through its start.
+pub struct Scope {
+    pub entrance: Entrance,
+    /// The blocks that open at its start, in the order in which they close.
+    pub early_blocks: Vec<Label>,
+    pub targets: Vec<Target>,
+    /// Locals that the way in reads, and that must therefore hold their real values by then.
+    pub kept: Vec<Local>,
+}
+
+pub enum Entrance {
+    /// The function, a loop, a `try_table` or the body of a `try`.
+    FallsIn,
+    /// A handler of this `try`, which a rewind enters by throwing.
+    Throws(Label, Thrown),
+}
+
+pub enum Thrown {
+    Known(Exception),
+    /// A `catch_all` that never rethrows, for which any exception will do.
+    Anything,
+    /// A `catch_all` that may rethrow. It notes in `which` the position of what it caught in `options`.
+    OneOf {
+        which: Local,
+        options: Vec<Exception>,
+    },
+}
+
+pub struct Exception {
+    pub tag: u32,
+    pub payload: Vec<Local>,
+}
+
+/// A place to which a scope's dispatch can send a rewind.
+#[derive(Clone, Copy)]
+pub struct Target {
+    /// The early block that ends there. A handler has none.
+    pub resume: Option<Label>,
+    pub goal: Goal,
+}
+
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Site(usize),
+    Scope(usize),
+}
+
+#[derive(Default)]
+pub struct Outline {
+    pub sites: Vec<Site>,
+    /// Each comes before the scopes inside it. The first is the function.
+    pub scopes: Vec<Scope>,
+    /// The call of each site and the first instruction of each scope, in the order of the code.
+    pub marks: Vec<(u32, Goal)>,
+    /// The instructions of the outermost loops that hold a site.
+    pub loops: Vec<Range<usize>>,
+    /// For each label of the input, whether its construct holds a site.
+    pub has_site: Vec<bool>,
+}
