@@ -21,12 +21,15 @@
 
 ;; Before an access through an address that may come from a lowering which was not written to the stack pointer.
 ;; The slope is how far the address would move with the stack pointer, so only 1 means that it is in the stack.
-(func $check_use (export "link.check_use") (param $address i32) (param $offset i32) (param $slope i32)
+(func $check_use (export "link.check_use") (param $address i32) (param $offset i32) (param $slope i32) (param $top i32)
+  (local $lowest i32)
+  (local.set $lowest (i32.sub (global.get $limit) (i32.const @LEAF_RESERVE)))
+  ;; Unsigned, this also catches a size that has wrapped around to above the function's own part of the stack.
   (if (i32.and
         (i32.eq (local.get $slope) (i32.const 1))
-        (i32.lt_s
-          (i32.sub (i32.add (local.get $address) (local.get $offset)) (global.get $limit))
-          (i32.const -@LEAF_RESERVE)))
+        (i32.gt_u
+          (i32.sub (i32.add (local.get $address) (local.get $offset)) (local.get $lowest))
+          (i32.sub (local.get $top) (local.get $lowest))))
     (then (call $stack_overflow) (unreachable))))
 
 ;; Before any other write of the stack pointer that might lower it.

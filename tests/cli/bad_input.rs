@@ -68,12 +68,15 @@ fn an_instrumented_module() {
 
 #[test]
 fn a_result_beyond_the_limits_of_engines() {
-    // The function has all the locals that it may have, and needs one more for the value under the call.
+    // The function needs all the locals that it may have, and one more for the value under the call.
+    let each = |code: &str| (0..50_000).map(|local| code.replace('#', &local.to_string())).collect::<String>();
     let module = format!(
         r#"(module
             (import "env" "next" (func $next (result f64)))
-            (func $crowded (export "run") (result f64) (local {}) (f64.add (call $next) (call $next))))"#,
-        "i32 ".repeat(50_000)
+            (func $crowded (export "run") (result f64) (local {}) {} (f64.add (call $next) (call $next)) {}))"#,
+        "f32 ".repeat(50_000),
+        each("(local.set # (f32.const 1))"),
+        each("(drop (local.get #))"),
     );
     assert_refused(module, &["`crowded`", "locals", "50000"]);
 }

@@ -64,7 +64,7 @@ fn stack_checks_can_be_left_out() {
         int main(void) { fermata_join(fermata_spawn(task, 0)); }";
     sandbox.write("app.wasm", Clang::c().source("main.c", source).build());
     let size = |flag| {
-        let said = sandbox.sh(&format!("fermata instrument app.wasm --strip-debug {flag} -o out.wasm")).success();
+        let said = sandbox.sh(&format!("fermata instrument app.wasm -O1 --strip-debug {flag} -o out.wasm")).success();
         assert_mentions(&said.stderr, &["linked the scheduler"]);
         sandbox.read("out.wasm").len()
     };

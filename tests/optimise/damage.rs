@@ -70,7 +70,8 @@ fn running_on_from_start_unwind_to_another_suspension_is_damage() {
         "UNWIND (call $log) UNWIND",
         "(if (local.get $flag) (then UNWIND)) (call $stop_rewind)",
         "(loop UNWIND (br_if 0 (local.get $flag)))",
-        "(block (block UNWIND (br_table 0 1 (local.get $flag))) (return)) (call $stop_rewind)",
+        "(if (local.get $flag) (then UNWIND) (else (call $stop_rewind))) (call $log)
+         (if (local.get $flag) (then UNWIND) (else (call $stop_rewind)))",
     ] {
         assert!(matches!(damage(runtime(body)), Some(Damage::RunsOnAfterUnwinding { .. })), "{body}");
     }
@@ -79,6 +80,9 @@ fn running_on_from_start_unwind_to_another_suspension_is_damage() {
 #[test]
 fn what_sound_runtimes_do_is_accepted() {
     for body in [
+        "(if (local.get $flag) (then UNWIND)) (if (i32.load (i32.const 4)) (then (call $stop_rewind)))",
+        "(if (local.get $flag) (then UNWIND)) (if (i32.eqz (local.get $flag)) (then UNWIND))",
+        "(if (local.get $flag) (then (call $stop_rewind))) (if (i32.load (i32.const 4)) (then UNWIND))",
         "REWIND (call $task) (i32.store (i32.const 4) (i32.const 1)) (call $stop_unwind)",
         "REWIND (call $log) (call $task) (call $log) (call $stop_unwind) (call $suspend)",
         "REWIND (call $task) (if (local.get $flag) (then (call $suspend))) (call $stop_unwind)",

@@ -47,9 +47,10 @@ fn identical_functions_merge_unless_their_types_differ() {
 fn callers_merge_when_their_callees_have() {
     let family = |name: &str, value| {
         format!(
-            "(func ${name}_outer (export \"{name}\") (result i32) (return_call ${name}_middle))
-            (func ${name}_middle (export \"{name}2\") (result i32) (call ${name}_leaf))
-            (func ${name}_leaf (export \"{name}3\") (result i32) (i32.const {value}))"
+            "(func ${name}_outer (result i32) (return_call ${name}_middle))
+            (func ${name}_middle (result i32) (call ${name}_leaf))
+            (func ${name}_leaf (result i32) (i32.const {value}))
+            (table funcref (elem ${name}_outer ${name}_middle ${name}_leaf))"
         )
     };
     let run = r#"(func (export "run") (result i32) (i32.sub (call $c_outer) (call $b_outer)))"#;
@@ -63,10 +64,24 @@ fn callers_merge_when_their_callees_have() {
 fn functions_that_could_suspend_merge_only_in_the_run_that_instruments() {
     let module = r#"(module
         (import "env" "sleep" (func $sleep))
-        (func $first (export "first") (call $sleep) (call $sleep))
-        (func $second (export "second") (call $sleep) (call $sleep)))"#;
+        (table funcref (elem $first $second))
+        (func (export "run") (param i32) (call_indirect (local.get 0)))
+        (func $first (call $sleep) (call $sleep))
+        (func $second (call $sleep) (call $sleep)))"#;
     assert_eq!(survivors(&transform(module, &o2().instrument(false)), &["first", "second"]), ["first", "second"]);
     assert_eq!(survivors(&transform(module, &o2()), &["first", "second"]), ["first"]);
+}
+
+#[test]
+fn exported_functions_stay_distinct() {
+    let module = r#"(module
+        (@dylink.0 (mem-info))
+        (table (export "table") funcref (elem $in_table))
+        (func $in_table (param i32) (result i32) (i32.mul (local.get 0) (i32.const 7)))
+        (func $a (export "a") (param i32) (result i32) (i32.mul (local.get 0) (i32.const 7)))
+        (func $b (export "b") (param i32) (result i32) (i32.mul (local.get 0) (i32.const 7))))"#;
+    let names = ["in_table", "a", "b"];
+    assert_eq!(survivors(&transform(module, &o2().instrument(false)), &names), names);
 }
 
 #[test]

@@ -101,10 +101,7 @@ fn a_size_that_wraps_around_is_an_overflow() {
 #[test]
 fn other_arithmetic_on_a_frame_is_no_overflow() {
     fits("lookalikes 32 1024 0");
-    // Binaryen, which made the last build, removes what tells this one from an allocation.
-    for guest in &BUILDS[..BUILDS.len() - 1] {
-        assert_eq!(guest.run("window 12 1024 0").code, 0, "{}", guest.label);
-    }
+    fits("window 12 1024 0");
 }
 
 #[test]

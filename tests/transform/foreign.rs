@@ -121,15 +121,15 @@ fn a_rewind_never_passes_over_a_function_of_another_module() {
         (func $hop (param i32) (result i32) (return_call $run (i32.sub (local.get 0) (i32.const 1))))
         (func $last (param i32) (result i32) (i32.add (call $own (i32.const 2)) (i32.const 1000))))"#;
     in_each_configuration(|options| {
-        // The second is beyond the documented limit, and traps.
-        for (hops, expected) in [(11, Some(1007)), (12, None)] {
+        for hops in [11, 12, 20] {
             let mut machine = Machine::new(&main, &options.clone().globals(Globals::Exported));
             machine.linker.instance(&mut machine.store, "env", machine.instance).unwrap();
             let library = compile(library, &options.clone().globals(Globals::Imported));
             machine.linker.instantiate(&mut machine.store, &library).unwrap();
+            machine.reset_buffer(HEADER, 4000);
             machine.suspend("run", &[hops]);
             machine.start_rewind();
-            assert_eq!(machine.try_call("run", &[0]).ok(), expected);
+            assert_eq!(machine.try_call("run", &[0]).unwrap(), 1007);
         }
     });
 }

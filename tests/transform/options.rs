@@ -72,7 +72,9 @@ fn the_only_list_is_exact() {
 
 #[test]
 fn an_entry_matches_through_a_linkers_suffix() {
-    assert_eq!(selected(Options::new().remove_functions(["reader"])), SLEEPERS);
+    for entry in ["reader", "reader.llvm.99", "reader.llvm.1234"] {
+        assert_eq!(selected(Options::new().only_functions([entry])), [READER]);
+    }
 }
 
 #[test]

@@ -39,6 +39,8 @@ fn each_kind_of_hole_is_named_at_every_level() {
             (only(&["main", "leaf", "middle"]), "dispatch", "put `dispatch` on the only-list"),
             (direct_only(), "dispatch", "--add `dispatch`"),
         ] {
+            // With -O, the only-list takes in a function that Binaryen would have inlined.
+            let list = if help.contains("only-list") { list.no_inline([function]) } else { list };
             let messages = fault(chain(), list.level(level));
             assert_contains(&messages, &format!("error: `{function}` was on the stack"));
             assert_contains(&messages, help);

@@ -113,7 +113,8 @@ impl<'m, 'a> Checker<'m, 'a> {
         let ends_unwind = |callee| matches!(callee, Callee::Direct(id) if self.stops_unwind[id]);
         let [to_start, to_stop] = [&starts, &stops].map(|goals| paths.leads_to(goals, ends_unwind));
         let suspends_again = |&node: &Node| to_start[node as usize].is_some() && to_stop[node as usize].is_some();
-        if starts.iter().any(suspends_again) && stops.iter().any(suspends_again) {
+        let repeats = |&node: &Node| to_start[node as usize] == Some(node as usize);
+        if starts.iter().any(repeats) || (starts.iter().any(suspends_again) && stops.iter().any(suspends_again)) {
             return true;
         }
         let is_top = |callee| self.is(callee, Control::StartUnwind) || self.is(callee, Control::StopRewind);

@@ -6,18 +6,22 @@
 
 use rustc_hash::FxHashMap;
 
+use super::AbiSettings;
+use crate::Globals;
 use crate::analysis::{Analysis, Source};
 use crate::ir::{FuncId, Module};
 
 /// The instrumented functions that the host can enter, unless it can enter only one and so cannot be mistaken.
-pub fn needed_by(module: &Module, analysis: &Analysis, is_wanted: bool) -> Vec<FuncId> {
+pub fn needed_by(module: &Module, analysis: &Analysis, settings: &AbiSettings) -> Vec<FuncId> {
     let is_open = analysis.graph.targets.contents(Source::Reference).open;
-    let mut entries: Vec<_> =
-        module.exported_functions().chain(module.referenced_functions().filter(|_| is_open)).collect();
+    let mut entries: Vec<_> = module
+        .exported_functions()
+        .chain(module.referenced_functions().filter(|_| is_open || settings.asserts))
+        .collect();
     entries.retain(|&id| analysis.is_instrumented(id));
     entries.sort_unstable();
     entries.dedup();
-    if entries.len() > 1 || is_open || is_wanted { entries } else { Vec::new() }
+    if entries.len() > 1 || is_open || settings.globals != Globals::Private { entries } else { Vec::new() }
 }
 
 pub fn assign(module: &Module, functions: &[FuncId]) -> FxHashMap<FuncId, i32> {

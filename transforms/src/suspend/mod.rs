@@ -66,8 +66,7 @@ pub struct Prepared {
 /// Adds the state, and all the functions that are to be instrumented with the module's own.
 pub fn prepare(module: &mut Module, analysis: &Analysis, settings: &AbiSettings) -> Result<Prepared, Error> {
     let (report, before) = (list_selected(module, analysis), (module.tables.len(), module.memories.len()));
-    let mut identified =
-        identities::needed_by(module, analysis, settings.asserts || settings.globals != Globals::Private);
+    let mut identified = identities::needed_by(module, analysis, settings);
     let abi = Abi::declare(module, settings, analysis.graph.targets.contents(Source::Reference).open)?;
     if settings.asserts {
         asserts::add(module, analysis, abi.buffer.state);

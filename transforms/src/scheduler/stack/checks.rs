@@ -9,7 +9,7 @@
 //! allocation from the start of `array[i - start]`. But only an allocation is *used* while it lies below the
 //! stack. So such a function computes, beside each value, how far that would move if the stack pointer moved by
 //! one: its *slope*. A slope of 1 is an address in the stack, whatever mix of sums, differences and choices led
-//! to it, and that is checked when it is accessed or handed on.
+//! to it, and that is checked at each access.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wasm_encoder::ValType;
@@ -44,7 +44,9 @@ enum Holder {
     /// This parameter of a construct, or this result.
     Param(Label, usize),
     Result(Label, usize),
-    /// In the frame, at this offset, as unoptimised code keeps its variables. It holds the value, whose slope is 1.
+    /// What the stack pointer held on entry. It holds the value.
+    Entry,
+    /// In memory, at this offset, as unoptimised code keeps its variables. It holds the value, whose slope is 1.
     Spilled(u32),
 }
 
@@ -95,6 +97,8 @@ impl Checker {
     /// Writes the function anew, by what is known so far. Returns whether it found more claimed lowerings.
     fn walk(&mut self, code: &mut Code, input: &[Instr]) -> bool {
         code.instrs.clear();
+        self.origin = None;
+        self.set_slope(code, Holder::Entry, &[Op::GlobalGet(self.pointer)]);
         (self.has_grown, self.has_suspect_use, self.called, self.run_start) = (false, false, [false; 3], 0);
         let (claimed, mut stack) = (self.claimed.len(), Stack::<Operand>::default());
         for (index, &instr) in input.iter().enumerate() {
@@ -174,25 +178,23 @@ impl Checker {
             }
             (Op::Load(opcode, address), &[pointer]) => {
                 self.check_uses(code, operands, base, address.offset, 1);
-                if opcode == Opcode::I32Load && pointer.may_be(DERIVED) {
-                    return self.reload(code, instr, address.offset, here);
+                if opcode == Opcode::I32Load {
+                    return self.reload(code, instr, address.offset, pointer, here);
                 }
             }
             (Op::Store(opcode, address), &[pointer, value]) => {
-                self.check_uses(code, operands, base, address.offset, 2);
-                if opcode == Opcode::I32Store && pointer.may_be(DERIVED) {
+                self.check_uses(code, operands, base, address.offset, 1);
+                if opcode == Opcode::I32Store && (pointer.may_be(DERIVED) || value.may_be(SUSPECT)) {
                     self.spill(code, value, base + 1, address.offset);
                 }
             }
-            (Op::GlobalSet(global), &[value]) => {
+            (Op::GlobalSet(global), &[value]) if global == self.pointer => {
                 self.check_uses(code, operands, base, 0, 1);
-                let lowering = value.lowering.filter(|&lowering| lowering >= self.run_start && global == self.pointer);
-                self.claimed.extend(lowering);
-                if global == self.pointer && (value.may_be(SUSPECT | IN_LEAF_FRAME) || !value.may_be(DERIVED)) {
+                self.claimed.extend(value.lowering.filter(|&lowering| lowering >= self.run_start));
+                if value.may_be(SUSPECT | IN_LEAF_FRAME) || !value.may_be(DERIVED) {
                     self.call(code, Guard::Write);
                 }
             }
-            (Op::Call(_), _) => self.check_uses(code, operands, base, 0, operands.len()),
             (Op::Other(opcode, bytes), _) if opcode.takes_address() => {
                 let offset = code.offset_in(bytes);
                 self.check_uses(code, operands, base, offset, if opcode == Opcode::MemoryCopy { 2 } else { 1 });
@@ -291,9 +293,12 @@ impl Checker {
     }
 
     /// Writes a load, whose result is an address in the stack if it is the one that was remembered.
-    fn reload(&mut self, code: &mut Code, load: Instr, offset: u32, to: Holder) -> Fact {
+    fn reload(&mut self, code: &mut Code, load: Instr, offset: u32, pointer: Fact, to: Holder) -> Fact {
         code.instrs.push(load);
-        let value = self.held(Holder::Spilled(offset), ValType::I32);
+        let value = match self.held(Holder::Spilled(offset), ValType::I32) {
+            held if pointer.may_be(DERIVED) => held,
+            held => Fact::with(if held.may_be(SUSPECT) { DERIVED | SUSPECT } else { 0 }),
+        };
         if value.may_be(DERIVED) && self.keeps_slopes {
             let (loaded, remembered) =
                 (self.temporary(code, 0, ValType::I32), self.slope(code, Holder::Spilled(offset), value));
@@ -325,6 +330,8 @@ impl Checker {
                 code,
                 &[Op::Get(parked[position - first]), Op::I32(if position == 0 { offset as i32 } else { 0 }), slope],
             );
+            let top = self.slope_local(code, Holder::Entry);
+            self.add(code, &[Op::Get(top)]);
             self.call(code, Guard::Use);
         }
         parked.iter().for_each(|&local| self.add(code, &[Op::Get(local)]));
