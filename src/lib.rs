@@ -68,10 +68,13 @@ use wasm_fermata_transforms::driver_exports;
 // The transformation.
 pub use wasm_fermata_transforms::{C_HEADER, to_binary, transform};
 // Its options.
-pub use wasm_fermata_transforms::{Globals, InlineLimits, KeepNames, OptLevel, Options, Phase, Progress, Strategy};
+pub use wasm_fermata_transforms::{
+    Assumptions, Globals, InlineLimits, KeepNames, OptLevel, Options, Pass, Phase, Progress, Strategy,
+};
 // Its results and failures.
 pub use wasm_fermata_transforms::{
-    Cause, Damage, DebugError, Error, InstrumentedFunction, Output, Report, SchedulerError, TaskFailure, Warning,
+    Allocation, Cause, Damage, DebugError, Error, InstrumentedFunction, Output, Placement, Report, SchedulerError,
+    TaskFailure, Warning,
 };
 // The analysis on its own.
 pub use wasm_fermata_transforms::{

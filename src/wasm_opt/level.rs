@@ -24,3 +24,15 @@ pub fn with_default_level(arguments: &[OsString]) -> Vec<OsString> {
     };
     arguments.iter().enumerate().map(spell).collect()
 }
+
+/// As in wasm-opt, the two numbers only tune the passes that an `-O` flag asks for.
+pub(super) fn adjusted(level: OptLevel, speed: Option<u8>, size: Option<u8>) -> OptLevel {
+    match (level, speed, size) {
+        (O0, ..) => O0,
+        (_, _, Some(1)) | (Os, _, None) => Os,
+        (_, _, Some(2)) | (Oz, _, None) => Oz,
+        (_, Some(0 | 1), _) | (O1, None, _) => O1,
+        (_, Some(3..), _) | (O3, None, _) => O3,
+        _ => O2,
+    }
+}

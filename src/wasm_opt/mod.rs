@@ -9,6 +9,7 @@
 
 mod level;
 mod lists;
+mod optimiser;
 mod pass_args;
 mod spelling;
 
@@ -19,9 +20,10 @@ use std::path::{Path, PathBuf};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::{InlineLimits, KeepNames, Mistake, OptLevel, Options, Strategy};
+use crate::{InlineLimits, KeepNames, Mistake, OptLevel, Options, Pass, Strategy};
 pub use level::{level_parser, with_default_level};
 pub use lists::list_entries;
+pub use optimiser::OptimiserArgs;
 use pass_args::PassArgs;
 
 /// Build tools look for the number of the Binaryen release whose command line this follows.
@@ -56,6 +58,15 @@ pub struct CommandLine {
     /// Optimise: -O1 or -O2, -O3 or -O4 for speed, -O, -Os or -Oz for size
     #[arg(short = 'O', value_name = "LEVEL", value_parser = level_parser())]
     level: Option<OptLevel>,
+    /// How hard to optimise for speed, from 0 to 4, in place of what -O says
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=4))]
+    optimize_level: Option<u8>,
+    /// How hard to optimise for size, from 0 to 2, likewise
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(..=2))]
+    shrink_level: Option<u8>,
+    /// Leave no value on the operand stack across statements
+    #[arg(long)]
+    no_stack_ir: bool,
     /// Print no notes
     #[arg(short, long)]
     pub quiet: bool,
@@ -73,6 +84,8 @@ pub struct CommandLine {
     allow_damaged_runtime: bool,
     #[arg(long, hide = true)]
     strategy: Option<Strategy>,
+    #[command(flatten)]
+    optimiser: OptimiserArgs,
     #[command(flatten)]
     inlining: InliningArgs,
     #[command(flatten)]
@@ -189,7 +202,7 @@ impl CommandLine {
         };
         let options = Options::new()
             .instrument(self.asyncify)
-            .level(self.level.unwrap_or_default())
+            .level(level::adjusted(self.level.unwrap_or_default(), self.optimize_level, self.shrink_level))
             .multi_value(!self.disable_multivalue)
             .allow_damaged_runtime(self.allow_damaged_runtime)
             .no_inline(&self.inlining.no_inline)
@@ -202,7 +215,10 @@ impl CommandLine {
             .strip_producers(self.strip.strip_producers)
             .strip_target_features(self.strip.strip_target_features)
             .strip_toolchain_annotations(self.strip.strip_toolchain_annotations);
-        PassArgs::parse(&self.pass_arg)?.apply(self.strategy.into_iter().fold(options, Options::force_strategy), read)
+        let arguments = PassArgs::parse(&self.pass_arg)?;
+        let options = self.optimiser.apply(options, arguments.has(pass_args::IMMUTABLE_TABLE));
+        let options = if self.no_stack_ir { options.skip_pass(Pass::StackIr) } else { options };
+        arguments.apply(self.strategy.into_iter().fold(options, Options::force_strategy), read)
     }
 }
 

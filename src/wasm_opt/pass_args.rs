@@ -8,6 +8,7 @@ use super::list_entries;
 use crate::{Globals, Mistake, Options};
 
 const PREFIX: &str = "asyncify-";
+pub const IMMUTABLE_TABLE: &str = "directize-initial-contents-immutable";
 const SEE_HELP: &str = "--help lists the keys and their values";
 
 /// Each key, what its value is if it takes one, and what it does.
@@ -33,7 +34,10 @@ const OLD_KEYS: [(&str, &str); 3] =
 
 pub fn help() -> String {
     let keys = KEYS.map(|(key, value, effect)| format!("\n  {:38}{effect}", format!("{PREFIX}{key}{value}")));
-    format!("An option of --asyncify. A LIST has commas between its entries, or is @FILE.\n{}", keys.concat())
+    format!(
+        "An option of --asyncify. A LIST has commas between its entries, or is @FILE.\n{}\n  {IMMUTABLE_TABLE:38}assume that filled slots never change",
+        keys.concat()
+    )
 }
 
 /// The last value of each key that was given.
@@ -101,6 +105,9 @@ impl<'a> PassArgs<'a> {
 
 /// The present spelling of a key, and what its value is.
 fn find_key(name: &str) -> Option<(&'static str, &'static str)> {
+    if name == IMMUTABLE_TABLE {
+        return Some((IMMUTABLE_TABLE, ""));
+    }
     let name = name.strip_prefix(PREFIX)?;
     let name = OLD_KEYS.iter().find(|(old, _)| *old == name).map_or(name, |(_, new)| new);
     KEYS.iter().find(|(key, ..)| *key == name).map(|&(key, value, _)| (key, value))

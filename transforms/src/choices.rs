@@ -6,11 +6,11 @@ pub enum OptLevel {
     /// Leave alone all code that cannot suspend.
     #[default]
     O0,
-    /// Shorten encodings, inline a little, and remove unused and duplicate functions.
+    /// Simplify each function, inline a little, and remove unused and duplicate functions.
     O1,
-    /// As `O1`, with more inlining.
+    /// As `O1`, with the passes over the whole module.
     O2,
-    /// Spend code size on run time and on quicker switches.
+    /// Spend code size on run time and on quicker switches, and move small allocations to the stack.
     O3,
     /// As `O2`, leaning to small code.
     Os,

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use crate::analysis::Lists;
 use crate::debug::DebugSettings;
-use crate::optimise::StripSettings;
+use crate::optimise::{Allocators, Passes, StripSettings};
 use crate::progress::{Observer, Progress};
 use crate::suspend::AbiSettings;
-use crate::{Globals, InlineLimits, KeepNames, OptLevel, Strategy};
+use crate::{Assumptions, Globals, InlineLimits, KeepNames, OptLevel, Pass, Strategy};
 
 /// What [`transform`](crate::transform) does. The default instruments for every import.
 ///
 /// In patterns, `*` stands for any text. Function names come from the name section, and match
-/// through a linker's suffix such as `.llvm.1234`. A method that takes patterns adds to the earlier ones.
+/// through a linker's suffix such as `.llvm.1234`, except in the remove-list. A method that takes patterns adds to the earlier ones.
 ///
 /// ```
 /// # use wasm_fermata_transforms::{OptLevel, Options};
@@ -23,6 +23,11 @@ use crate::{Globals, InlineLimits, KeepNames, OptLevel, Strategy};
 pub struct Options {
     pub(crate) skip_instrumentation: bool,
     pub(crate) level: OptLevel,
+    pub(crate) passes: Passes,
+    pub(crate) skipped_passes: Passes,
+    pub(crate) converges: bool,
+    pub(crate) assumptions: Assumptions,
+    pub(crate) allocators: Allocators,
     pub(crate) shortens_numbers: bool,
     pub(crate) allows_damaged: bool,
     pub(crate) without_stack_checks: bool,
@@ -102,7 +107,7 @@ impl Options {
         self
     }
 
-    /// Names the exported memory that holds buffers. The default is the first memory.
+    /// Names the exported memory that holds buffers. The default is the one exported as `memory`.
     pub fn memory(mut self, export: impl Into<String>) -> Self {
         self.abi.memory = Some(export.into());
         self
@@ -123,6 +128,44 @@ impl Options {
     /// Sets the optimisation level.
     pub fn level(mut self, level: OptLevel) -> Self {
         self.level = level;
+        self
+    }
+
+    /// Runs a pass of the optimiser, whatever the level.
+    pub fn pass(mut self, pass: Pass) -> Self {
+        self.passes = self.passes.with(pass);
+        self
+    }
+
+    /// Leaves a pass out, whatever the level.
+    pub fn skip_pass(mut self, pass: Pass) -> Self {
+        self.skipped_passes = self.skipped_passes.with(pass);
+        self
+    }
+
+    /// Repeats the passes for as long as they gain, up to twelve times.
+    pub fn converge(mut self, converge: bool) -> Self {
+        self.converges = converge;
+        self
+    }
+
+    /// Says what the optimiser may take for granted.
+    pub fn assume(mut self, assumptions: Assumptions) -> Self {
+        self.assumptions = assumptions;
+        self
+    }
+
+    /// Names a function, beyond those of C, C++ and Rust, whose first argument is a size and that returns so many bytes.
+    ///
+    /// It need not have a [`deallocator`](Self::deallocator), as in a language whose collector scans the C stack.
+    pub fn allocator(mut self, name: impl Into<String>, zeroes: bool) -> Self {
+        if zeroes { &mut self.allocators.zeroing } else { &mut self.allocators.plain }.push(name.into());
+        self
+    }
+
+    /// Names a function that frees its first argument.
+    pub fn deallocator(mut self, name: impl Into<String>) -> Self {
+        self.allocators.freeing.push(name.into());
         self
     }
 

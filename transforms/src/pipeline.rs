@@ -47,10 +47,9 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         }
     }
     optimise::fit_locals(&mut module, selection.is_some());
-    let optimising =
-        options.level.optimises().then(|| optimise_settings(&module, options, selection.as_ref(), never_inlined));
+    let optimising = optimise_settings(&module, options, selection.as_ref(), never_inlined);
     if let Some(settings) = &optimising {
-        optimise::before_instrumenting(&mut module, settings);
+        report.allocations = optimise::before_instrumenting(&mut module, settings);
     }
     if let Some(mut selection) = selection {
         report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
@@ -58,7 +57,7 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     }
     tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
 
-    let shortens = options.level.optimises() || options.shortens_numbers;
+    let shortens = optimising.is_some() || options.shortens_numbers;
     let writer = Writer::through_code(&mut module, shortens, &options.observer, debug::defer_sections)?;
     let source_map = debug::rewrite(&mut module, &writer.layout, &options.debug, &mut report.warnings)?;
     let (mut wasm, function_order) = writer.finish(&module);
@@ -144,23 +143,33 @@ fn refuse_with_scheduler(module: &Module, options: &Options) -> Result<(), Sched
     Err(SchedulerError::IncompatibleOption { option, reason })
 }
 
+/// `None` if no pass is to run.
 fn optimise_settings<'o>(
     module: &Module,
     options: &'o Options,
     selection: Option<&Selection>,
     never_inlined: FunctionSet,
-) -> OptimiseSettings<'o> {
+) -> Option<OptimiseSettings<'o>> {
+    let passes = Some(options.passes.at(options.level, options.skipped_passes)).filter(|passes| !passes.is_empty())?;
     let keeps_names = module.names.is_some() && options.strip.names == KeepNames::Always;
-    OptimiseSettings {
+    let with_locals =
+        |id| Some((id, (module.signature(id).params().len() + module.functions[id].body()?.local_count()).max(1)));
+    Some(OptimiseSettings {
         level: options.level,
+        passes,
+        converges: options.converges,
+        assumptions: options.assumptions,
         inline_limits: options.inline_limits,
+        allocators: &options.allocators,
         never_inlined,
+        selection: selection.cloned(),
         listed: selection.map_or_else(|| options.lists.mentioned(module), Selection::mentioned),
-        blocking: selection.map(|selection| selection.blocking.clone()).unwrap_or_default(),
         awaits_lists: selection.is_none() && (keeps_names || imports_controls(module) || scheduler::is_used(module)),
+        uses_scheduler: scheduler::is_used(module),
         described: debug::described_functions(module, &options.debug),
+        variables: debug::with_variables(module, &options.debug).into_iter().filter_map(with_locals).collect(),
         observer: &options.observer,
-    }
+    })
 }
 
 fn instrument(
@@ -184,7 +193,7 @@ fn tidy(module: &mut Module, optimising: Option<&OptimiseSettings>, options: &Op
         optimise::mark_boundary(module);
     }
     if let Some(settings) = optimising {
-        optimise::merge(module, settings);
+        optimise::after_instrumenting(module, settings);
     }
     let needs_scheduler = scheduler::is_used(module);
     if needs_scheduler {

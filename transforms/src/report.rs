@@ -24,6 +24,8 @@ pub struct Report {
     pub functions: usize,
     /// Those of them that were instrumented, in the input's order.
     pub instrumented: Vec<InstrumentedFunction>,
+    /// The calls of allocators, if the optimiser looked for any to move to the stack.
+    pub allocations: Vec<Allocation>,
     /// Whether the task scheduler was linked in.
     pub scheduler_linked: bool,
     /// Things that did not stop the transformation, but that a user should hear of.
@@ -101,4 +103,52 @@ impl fmt::Display for Warning {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.message)
     }
+}
+
+/// One call of an allocator, and what [`Pass::HeapToStack`](crate::Pass::HeapToStack) made of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Allocation {
+    /// The index in the input of the function that makes the call.
+    pub index: u32,
+    /// That function's name.
+    pub function: String,
+    /// The allocator's.
+    pub allocator: String,
+    /// The bytes that it asks for, if they are constant.
+    pub size: Option<u32>,
+    /// Whether it moved, or why not.
+    pub placement: Placement,
+}
+
+macro_rules! placements {
+    ($($variant:ident: $text:literal,)*) => {
+        /// Whether an allocation moved into its caller's C frame, or why it stays on the heap.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Placement { $(#[doc = $text] $variant),* }
+
+        impl fmt::Display for Placement {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str(match self { $(Self::$variant => $text),* })
+            }
+        }
+    };
+}
+
+placements! {
+    Moved: "moved to the stack",
+    VariableSize: "its size is not constant, or its alignment is above 16",
+    TooLarge: "its size is not between 1 and 256 bytes",
+    Stored: "a pointer to it is stored in memory or a global",
+    Thrown: "a pointer to it is thrown",
+    Returned: "a pointer to it is returned",
+    PassedOn: "it is passed to code that may keep it",
+    FreedElsewhere: "it may be freed by a callee, or by a call that can free something else",
+    LiveInLoop: "it is still in use when a loop allocates it again",
+    LiveAtSuspension: "it is in use during a call that can suspend",
+    Recursive: "its function is in a cycle of calls",
+    OverBudget: "its chain of calls has taken 1,024 more bytes of stack already",
+    NoFrame: "no stack pointer is known, or its function cannot be given a frame",
+    Unanalysed: "its function has too many allocations to follow",
 }

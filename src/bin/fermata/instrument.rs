@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use wasm_fermata::wasm_opt::{SourceMapArgs, level_parser, list_entries};
+use wasm_fermata::wasm_opt::{OptimiserArgs, SourceMapArgs, level_parser, list_entries};
 use wasm_fermata::{Globals, KeepNames, OptLevel, Options, Output, Strategy};
 
 use crate::job::{self, Job};
@@ -84,7 +84,7 @@ pub struct TransformArgs {
     #[arg(long, hide = true)]
     strategy: Option<Strategy>,
 
-    /// The exported memory that holds buffers; by default the first memory
+    /// The exported memory that holds buffers; by default `memory`
     #[arg(long, value_name = "EXPORT", help_heading = STATE)]
     memory: Option<String>,
     /// Add a memory for buffers, exported as `asyncify_memory`
@@ -96,6 +96,9 @@ pub struct TransformArgs {
     /// Export the state as `__asyncify_state` and `__asyncify_data`
     #[arg(long, help_heading = STATE)]
     export_globals: bool,
+
+    #[command(flatten)]
+    optimiser: OptimiserArgs,
 }
 
 const WHAT_SUSPENDS: &str = "What can suspend";
@@ -130,7 +133,7 @@ impl TransformArgs {
         if let Some(pages) = self.secondary_memory {
             options = options.secondary_memory(pages);
         }
-        Ok(options.globals(match (self.import_globals, self.export_globals) {
+        Ok(self.optimiser.apply(options, false).globals(match (self.import_globals, self.export_globals) {
             (true, _) => Globals::Imported,
             (_, true) => Globals::Exported,
             _ => Globals::Private,

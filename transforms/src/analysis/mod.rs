@@ -3,6 +3,7 @@
 mod components;
 mod controls;
 mod damage;
+mod effects;
 mod flow;
 mod graph;
 mod hints;
@@ -15,10 +16,12 @@ mod selection;
 pub mod stack_pointer;
 mod suspension;
 mod targets;
+mod webs;
 
 pub use components::Components;
 pub use controls::{Control, Runtime};
 pub use damage::refuse_damaged;
+pub use effects::Effects;
 pub use flow::{Access, Flow};
 pub use graph::{CallGraph, GroupId};
 pub use hints::Hint;
@@ -28,3 +31,4 @@ pub use patterns::Patterns;
 pub use selection::{FunctionSet, Selection};
 pub use suspension::{Analysis, Reason};
 pub use targets::Source;
+pub use webs::Webs;

@@ -29,6 +29,8 @@ pub struct Body<'a> {
     pub label_names: Vec<(u32, &'a str)>,
     /// Whether its locals no longer have the indices that they had in the input.
     pub has_moved_locals: bool,
+    /// Whether it is known to hold no padded number.
+    pub(super) is_shortest: bool,
     uses: OnceLock<Uses>,
 }
 

@@ -11,6 +11,7 @@ mod demangle;
 mod features;
 mod ids;
 pub mod limits;
+mod mentions;
 pub mod read;
 mod shortest;
 mod skip;
@@ -22,12 +23,11 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValType};
 
 pub use body::{Annotation, Body, OriginRun};
 use body::{index_at, operator_at};
-pub use code::{Code, Form, Instr, Label, Local, Op, Opcode, Origin, Purity, Stack};
+pub use code::{Address, Code, Form, Instr, Label, Local, Op, Opcode, Origin, Purity, Stack};
 pub use constant::Constant;
 pub use demangle::demangle;
 pub use ids::{FuncId, PerFunction, TypeId};
@@ -49,7 +49,7 @@ pub struct Module<'a> {
     pub start: Option<FuncId>,
     pub elements: Vec<Element>,
     pub has_data_count: bool,
-    pub data: Vec<wasmparser::Data<'a>>,
+    pub data: Vec<Data<'a>>,
     /// Custom sections that hold no index. Names and code metadata live on what they describe.
     pub customs: Vec<Custom<'a>>,
     /// Present if the output has a name section.
@@ -86,13 +86,13 @@ pub struct Function<'a> {
     pub attributes: BTreeSet<&'a str>,
     /// Where its body lay in the input file, without the size that precedes it.
     pub input_range: Option<Range<u32>>,
+    /// Definitions are written in the order of this, and then of their ids.
+    pub rank: u8,
 }
 
 pub enum Definition<'a> {
     Import(Import<'a>),
     Body(Body<'a>),
-    /// Every mention is written as the other function. Only `write` understands this.
-    MergedInto(FuncId),
     /// Nothing mentions it any more.
     Removed,
 }
@@ -119,12 +119,6 @@ impl Memory<'_> {
     }
 }
 
-impl Tag<'_> {
-    pub fn tag_type(&self) -> wasm_encoder::TagType {
-        wasm_encoder::TagType { kind: wasm_encoder::TagKind::Exception, func_type_idx: self.ty.0 }
-    }
-}
-
 pub struct Global<'a> {
     pub ty: GlobalType,
     pub source: GlobalSource<'a>,
@@ -134,6 +128,8 @@ pub struct Global<'a> {
 pub enum GlobalSource<'a> {
     Import(Import<'a>),
     Init(Constant),
+    /// Nothing mentions it any more.
+    Removed,
 }
 
 pub struct Export<'a> {
@@ -160,6 +156,12 @@ pub enum ElementMode {
 pub enum ElementItems {
     Functions(Vec<FuncId>),
     Expressions(RefType, Vec<Constant>),
+}
+
+pub struct Data<'a> {
+    /// The memory and the offset, unless it is passive.
+    pub place: Option<(u32, Constant)>,
+    pub bytes: Cow<'a, [u8]>,
 }
 
 pub struct Custom<'a> {
@@ -190,12 +192,14 @@ pub enum Place {
     Names,
 }
 
-/// The ids of the parts of the name section that move onto functions and globals.
+/// The ids of the parts of the name section.
 pub mod subsection {
     pub const FUNCTIONS: u8 = 1;
     pub const LOCALS: u8 = 2;
     pub const LABELS: u8 = 3;
+    pub const TYPES: u8 = 4;
     pub const GLOBALS: u8 = 7;
+    pub const DATA: u8 = 9;
 }
 
 /// The parts of the name section that no step changes, by subsection id.
@@ -219,6 +223,7 @@ impl<'a> Function<'a> {
             annotations: Vec::new(),
             attributes: BTreeSet::new(),
             input_range: None,
+            rank: 0,
         }
     }
 
@@ -245,7 +250,7 @@ impl<'a> Global<'a> {
     pub fn import(&self) -> Option<&Import<'a>> {
         match &self.source {
             GlobalSource::Import(import) => Some(import),
-            GlobalSource::Init(_) => None,
+            _ => None,
         }
     }
 }
@@ -268,15 +273,6 @@ impl<'a> Module<'a> {
     /// The defined functions whose bodies pass a test.
     pub fn functions_where(&self, test: impl Fn(FuncId, &Uses) -> bool) -> Vec<FuncId> {
         self.bodies().filter(|&(id, body)| test(id, body.uses())).map(|(id, _)| id).collect()
-    }
-
-    pub fn exported_functions(&self) -> impl Iterator<Item = FuncId> {
-        self.exports.iter().filter(|export| export.kind == ExportKind::Func).map(|export| FuncId(export.index))
-    }
-
-    /// Every function whose reference the module takes, with repeats.
-    pub fn referenced_functions(&self) -> impl Iterator<Item = FuncId> {
-        self.functions_in_constants().chain(self.bodies().flat_map(|(_, body)| body.uses().references.iter().copied()))
     }
 
     pub fn function_imports(&self) -> impl Iterator<Item = (FuncId, &Import<'a>)> {
@@ -320,19 +316,6 @@ impl<'a> Module<'a> {
         }
     }
 
-    /// The initialisers of globals and tables, and the items of element segments that are expressions.
-    pub fn constants_mut(&mut self) -> impl Iterator<Item = &mut Constant> {
-        let globals = self.globals.iter_mut().filter_map(|global| match &mut global.source {
-            GlobalSource::Init(init) => Some(init),
-            GlobalSource::Import(_) => None,
-        });
-        let items = self.elements.iter_mut().flat_map(|element| match &mut element.items {
-            ElementItems::Expressions(_, items) => &mut items[..],
-            ElementItems::Functions(_) => &mut [],
-        });
-        globals.chain(self.tables.iter_mut().filter_map(|table| table.init.as_mut())).chain(items)
-    }
-
     pub fn export(&self, name: &str) -> Option<&Export<'a>> {
         self.exports.iter().find(|export| export.name == name)
     }
@@ -343,17 +326,6 @@ impl<'a> Module<'a> {
 
     pub fn custom(&self, name: &str) -> Option<&Custom<'a>> {
         self.customs.iter().find(|custom| custom.name == name)
-    }
-
-    /// Every function that an element segment or an initialiser names, with repeats.
-    pub fn functions_in_constants(&self) -> impl Iterator<Item = FuncId> {
-        let globals = self.globals.iter().filter_map(|global| match &global.source {
-            GlobalSource::Init(init) => Some(init),
-            GlobalSource::Import(_) => None,
-        });
-        let tables = self.tables.iter().filter_map(|table| table.init.as_ref());
-        let elements = self.elements.iter().flat_map(Element::functions);
-        globals.chain(tables).flat_map(Constant::functions).chain(elements)
     }
 
     pub fn add_function(&mut self, name: impl Into<Cow<'a, str>>, ty: TypeId, body: Body<'a>) -> FuncId {
@@ -388,20 +360,8 @@ impl<'a> Module<'a> {
         self.tables.len() as u32 - 1
     }
 
-    /// Allows `ref.func` of these functions in a body.
-    pub fn declare_references(&mut self, functions: Vec<FuncId>) {
-        if !functions.is_empty() {
-            self.elements.push(Element { mode: ElementMode::Declared, items: ElementItems::Functions(functions) });
-        }
-    }
-
-    /// Makes each export of these functions one of its replacement.
-    pub fn replace_exports(&mut self, replacements: &FxHashMap<FuncId, FuncId>) {
-        for export in self.exports.iter_mut().filter(|export| export.kind == ExportKind::Func) {
-            export.index = replacements.get(&FuncId(export.index)).map_or(export.index, |replacement| replacement.0);
-        }
-        // An export may have been all that allowed a `ref.func`.
-        let references = self.bodies().flat_map(|(_, body)| &body.uses().references);
-        self.declare_references(references.copied().filter(|function| replacements.contains_key(function)).collect());
+    /// For names whose indices are about to change.
+    pub fn drop_names(&mut self, subsection: u8) {
+        self.names.iter_mut().for_each(|names| names.subsections.retain(|&(id, _)| id != subsection));
     }
 }

@@ -19,6 +19,8 @@ pub struct Types<'a> {
     /// Function types that are final, have no supertype and stand alone in their group.
     plain: FxHashMap<FuncType, TypeId>,
     uses_gc: bool,
+    /// The types to write, if not all in their present order.
+    pub order: Option<Vec<TypeId>>,
 }
 
 /// The four families of references, which share no supertype.
@@ -55,11 +57,14 @@ impl<'a> Types<'a> {
 
     /// The contents of the type section.
     pub fn encode(&self) -> Vec<u8> {
-        let (input_count, input_bytes) = self.input_groups;
         let mut added = TypeSection::new();
-        for ty in &self.types[self.input_len..] {
-            added.ty().subtype(ty);
-        }
+        let (input_count, input_bytes) = if let Some(order) = &self.order {
+            order.iter().for_each(|id| added.ty().subtype(&self.types[id.0 as usize]));
+            (0, &[][..])
+        } else {
+            self.types[self.input_len..].iter().for_each(|ty| added.ty().subtype(ty));
+            self.input_groups
+        };
         let mut framed = Vec::new();
         added.encode(&mut framed);
         let mut reader = wasmparser::BinaryReader::new(&framed, 0);

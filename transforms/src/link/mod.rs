@@ -170,6 +170,7 @@ impl<'m, 'a> Linker<'m, 'a> {
         let name = self.name(original.name.as_deref());
         match &original.source {
             GlobalSource::Import(import) => bound(&self.bindings.globals, import),
+            GlobalSource::Removed => unreachable!("a library is as it was read"),
             GlobalSource::Init(init) => *self.globals.entry(source).or_insert_with(|| {
                 self.module.globals.push(Global { ty: original.ty, source: GlobalSource::Init(init.clone()), name });
                 self.module.globals.len() as u32 - 1

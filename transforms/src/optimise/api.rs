@@ -29,3 +29,16 @@ pub struct InlineLimits {
     /// Whether `flexible` and `one_caller` apply to functions with loops too.
     pub loops: bool,
 }
+
+/// What the optimiser may take for granted. It assumes none of these unless told to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Assumptions {
+    /// The program never uses the first 1,024 bytes of memory.
+    pub low_memory_unused: bool,
+    /// An imported memory holds only zeros at the start.
+    pub zero_filled_memory: bool,
+    /// No trap happens, so code that could only trap may go.
+    pub traps_never_happen: bool,
+    /// The slots that the module's segments fill keep those functions, though the table may grow.
+    pub initial_table_is_immutable: bool,
+}

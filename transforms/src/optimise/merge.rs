@@ -29,9 +29,15 @@ pub fn merge(module: &mut Module, settings: &OptimiseSettings) {
         }
         for (id, survivor) in merged {
             survivors[id] = survivor;
-            module.functions[id].definition = Definition::MergedInto(survivor);
         }
     }
+    // Each survivor comes before those that it stands for.
+    survivors.ids().for_each(|id| survivors[id] = survivors[survivors[id]]);
+    module.replace_functions(|id| survivors[id]);
+    survivors
+        .ids()
+        .filter(|&id| survivors[id] != id)
+        .for_each(|id| module.functions[id].definition = Definition::Removed);
 }
 
 /// The functions that nothing tells apart but their code.
@@ -45,6 +51,7 @@ pub fn candidates(module: &Module, settings: &OptimiseSettings) -> Vec<FuncId> {
             .iter()
             .any(|set| set.contains(&id));
         !is_singled_out
+            && module.on_buffer_overflow != Some(id)
             && function.annotations.is_empty()
             && function.attributes.is_empty()
             && inert.as_ref().is_none_or(|inert| inert[id])

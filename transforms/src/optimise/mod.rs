@@ -1,37 +1,64 @@
-//! What pays after linking: removing unused functions, modest inlining, and merging identical functions.
+//! Makes a module smaller, with the few passes that find most of what is left after a compiler's own optimiser.
 //!
-//! Inlining comes before instrumentation, which it saves work, and merging after, when equal bytes mean equal behaviour.
+//! Most run before instrumentation, which they save work, and respect the lists and the runtime boundary. The
+//! rest run after it, when equal bytes mean equal behaviour. `function` has the order of those within a function.
 
 pub mod api;
 mod boundary;
+mod control;
+mod data;
+mod direct_calls;
+mod function;
+mod globals;
+mod heap;
 mod inline;
 mod locals;
 mod merge;
+mod order;
+mod passes;
+mod peephole;
+mod signatures;
+mod similar;
 mod strip;
+mod tails;
 mod unused;
 
-use crate::analysis::{FunctionSet, Runtime};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{FunctionSet, Runtime, Selection};
 use crate::ir::{FuncId, Module};
 use crate::progress::{Observer, Phase, Tracker};
-use crate::{InlineLimits, OptLevel};
+use crate::{Allocation, InlineLimits, OptLevel};
 
+pub use api::Assumptions;
 pub use boundary::mark as mark_boundary;
+pub use heap::Allocators;
 pub use locals::fit as fit_locals;
-pub use merge::merge;
+pub use passes::{Pass, Passes};
 pub use strip::{StripSettings, strip};
 
 pub struct OptimiseSettings<'s> {
     pub level: OptLevel,
+    pub passes: Passes,
+    /// Whether to go on until a round gains nothing.
+    pub converges: bool,
+    pub assumptions: Assumptions,
     pub inline_limits: InlineLimits,
+    pub allocators: &'s Allocators,
     pub never_inlined: FunctionSet,
-    /// The functions that the lists for instrumentation name, and the imports that block.
+    /// `None` in a run that does not instrument.
+    pub selection: Option<Selection>,
+    /// The functions that the lists for instrumentation name.
     pub listed: FunctionSet,
-    pub blocking: FunctionSet,
     /// Whether a later run may yet instrument the module, with lists that this one cannot know. Then only
     /// *inert* functions, which no option could make suspend, are inlined or merged.
     pub awaits_lists: bool,
+    /// Whether the scheduler is still to be linked. It calls through the table, and has to find the stack pointer.
+    pub uses_scheduler: bool,
     /// The functions whose source lines the output will show.
     pub described: FunctionSet,
+    /// Those whose variables it will show too, each with how many locals it has in the input.
+    pub variables: FxHashMap<FuncId, usize>,
     pub observer: &'s Observer,
 }
 
@@ -41,17 +68,98 @@ impl OptimiseSettings<'_> {
         self.listed.contains(&id) || module.functions[id].has_list_attribute()
     }
 
+    fn is_runtime(&self, module: &Module, id: FuncId) -> bool {
+        Runtime::of(module, id).is_some()
+    }
+
     /// Runtime functions and listed ones are treated unlike others, so no code enters or leaves them.
     fn is_sealed(&self, module: &Module, id: FuncId) -> bool {
-        self.is_listed(module, id) || Runtime::of(module, id).is_some()
+        self.is_listed(module, id) || self.is_runtime(module, id)
+    }
+
+    /// How many of a function's locals debug info knows by their indices.
+    fn pinned_locals(&self, id: FuncId) -> usize {
+        self.variables.get(&id).copied().unwrap_or(0)
     }
 }
 
-pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) {
-    let tracker = Tracker::start(settings.observer, Phase::Optimising, 1);
+/// Returns what became of the module's allocations, if it looked at them.
+pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) -> Vec<Allocation> {
+    let runs = |pass| settings.passes.contains(pass);
+    let remove_unused = |module: &mut Module| runs(Pass::RemoveUnused).then(|| unused::remove(module));
+    if runs(Pass::RemoveUnused) {
+        unused::empty_uncallable(module, settings);
+    }
     // Calls from unused functions would make inlining look dearer than it is.
-    unused::remove(module);
-    inline::inline(module, settings);
-    unused::remove(module);
+    remove_unused(module);
+    let allocations = if runs(Pass::HeapToStack) { heap::move_to_stack(module, settings) } else { Vec::new() };
+    if runs(Pass::SimplifyGlobals) && settings.variables.is_empty() && !settings.uses_scheduler {
+        globals::simplify(module);
+    }
+    if runs(Pass::MergeIdentical) {
+        merge::merge(module, settings);
+    }
+
+    let mut changed = module.functions_where(|_, _| true);
+    let tracker = Tracker::start(settings.observer, Phase::Optimising, 1);
+    for round in 0..if settings.converges { 12 } else { 2 } {
+        // With indirect calls ignored, a direct one would carry suspension where the user meant to cut it off.
+        if runs(Pass::Directize)
+            && round == 0
+            && !settings.awaits_lists
+            && !settings.selection.as_ref().is_some_and(|selection| selection.ignore_indirect)
+        {
+            direct_calls::directize(module, settings);
+        }
+        if runs(Pass::Inlining) {
+            changed.extend(inline::inline(module, settings));
+            remove_unused(module);
+        }
+        changed = polish(module, settings, changed);
+        if runs(Pass::DeadArguments) {
+            changed = signatures::trim(module, settings, &changed);
+        } else {
+            changed.clear();
+        }
+        if changed.is_empty() {
+            break;
+        }
+    }
+    polish(module, settings, changed);
     tracker.advance();
+    allocations
+}
+
+/// Returns those of the functions that are still there.
+fn polish(module: &mut Module, settings: &OptimiseSettings, mut functions: Vec<FuncId>) -> Vec<FuncId> {
+    functions.sort_unstable();
+    functions.dedup();
+    functions.retain(|&id| module.functions[id].body().is_some());
+    let rounds = if settings.converges { 12 } else { 3 };
+    module.rewrite(functions.clone(), |code| function::polish(code, settings, rounds));
+    functions
+}
+
+pub fn after_instrumenting(module: &mut Module, settings: &OptimiseSettings) {
+    let runs = |pass| settings.passes.contains(pass);
+    module.rewrite(module.functions_where(|_, _| true), |code| function::finish(code, settings));
+    if runs(Pass::MergeIdentical) {
+        merge::merge(module, settings);
+    }
+    if runs(Pass::MergeSimilar) {
+        similar::merge(module, settings);
+    }
+    if runs(Pass::RemoveUnused) {
+        unused::remove(module);
+    }
+    if runs(Pass::MemoryPacking) {
+        data::pack(module, settings.assumptions.zero_filled_memory);
+    }
+    // Line tables describe functions in runs, which would fall apart.
+    if runs(Pass::ReorderFunctions) && settings.described.is_empty() {
+        order::functions(module);
+    }
+    if runs(Pass::ReorderTypes) {
+        order::types(module);
+    }
 }

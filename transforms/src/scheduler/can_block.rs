@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wasm_encoder::{BlockType, ValType};
 
-use crate::ir::{Body, ElementItems, ElementMode, FuncId, Module, PerFunction};
+use crate::ir::{Body, FuncId, Module, PerFunction};
 
 /// A function that returns 0 for the index of an entry that cannot block, and 1 for any other.
 pub fn body<'a>(module: &Module, blocks: &PerFunction<bool>) -> Body<'a> {
@@ -31,11 +31,5 @@ fn fixed_slots(module: &Module) -> Option<BTreeMap<u32, FuncId>> {
     if !is_private || module.bodies().any(|(_, body)| body.uses().overwritten_tables.contains(&0)) {
         return None;
     }
-    let mut slots = BTreeMap::new();
-    for element in &module.elements {
-        let ElementMode::Active { table: None | Some(0), offset } = &element.mode else { continue };
-        let ElementItems::Functions(functions) = &element.items else { return None };
-        slots.extend((offset.as_i32()?..=u32::MAX).zip(functions.iter().copied()));
-    }
-    Some(slots)
+    module.initial_slots(0)
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::AbiSettings;
 use crate::Globals;
-use crate::analysis::{Analysis, Source};
+use crate::analysis::{Analysis, Control, Source};
 use crate::ir::{FuncId, Module};
 
 /// The instrumented functions that the host can enter, unless it can enter only one and so cannot be mistaken.
@@ -21,7 +21,9 @@ pub fn needed_by(module: &Module, analysis: &Analysis, settings: &AbiSettings) -
     entries.retain(|&id| analysis.is_instrumented(id));
     entries.sort_unstable();
     entries.dedup();
-    if entries.len() > 1 || is_open || settings.globals != Globals::Private { entries } else { Vec::new() }
+    let is_driven = module.function_imports().all(|(_, import)| import.module != Control::MODULE);
+    let has_neighbours = settings.globals != Globals::Private && is_driven;
+    if entries.len() > 1 || is_open || has_neighbours { entries } else { Vec::new() }
 }
 
 pub fn assign(module: &Module, functions: &[FuncId]) -> FxHashMap<FuncId, i32> {

@@ -32,7 +32,7 @@ impl<'a> Code<'_, 'a> {
             }
         }
         let mut body = encoder.body.finish().with_uses(encoder.uses.finish());
-        body.has_moved_locals = self.has_moved_locals;
+        (body.has_moved_locals, body.is_shortest) = (self.has_moved_locals, true);
         body
     }
 }

@@ -293,6 +293,12 @@ impl Code<'_, '_> {
         Label(self.constructs.len() as u32 - 1)
     }
 
+    /// Gives a construct without parameters at most one result.
+    pub fn retype(&mut self, label: Label, ty: BlockType) {
+        let construct = &mut self.constructs[label.index()];
+        (construct.ty, construct.results) = (ty, matches!(ty, BlockType::Result(_)).into());
+    }
+
     /// Appends the start of a new construct.
     pub fn open(&mut self, form: Form, ty: BlockType) -> Label {
         let label = self.add_construct(form, ty);

@@ -21,15 +21,20 @@ impl<T: Clone> Stack<T> {
         self.values.len()
     }
 
-    /// Whether the innermost construct has no operand.
-    pub fn is_clear(&self) -> bool {
-        self.values.len() == self.base
+    /// How many operands the innermost construct has.
+    pub fn in_arm(&self) -> usize {
+        self.values.len() - self.base
     }
 
     /// The operands of the instruction that comes next. There are none where it cannot be reached.
     #[inline]
     pub fn operands(&self, code: &Code, op: Op) -> &[T] {
         &self.values[self.values.len().saturating_sub(code.arity(op).0).max(self.base)..]
+    }
+
+    /// The values below the top `count`.
+    pub fn beneath(&self, count: usize) -> &[T] {
+        &self.values[..self.values.len() - count]
     }
 
     pub fn top_mut(&mut self, count: usize) -> &mut [T] {

@@ -14,7 +14,7 @@ impl Code<'_, '_> {
         if construct.form == Form::Loop { construct.params } else { construct.results }.into()
     }
 
-    fn label_type(&self, label: Label, position: usize) -> ValType {
+    pub fn label_type(&self, label: Label, position: usize) -> ValType {
         let construct = self.construct(label);
         let (params, results) = self.module.types.block_signature(&construct.ty);
         if construct.form == Form::Loop { params[position] } else { results[position] }

@@ -12,7 +12,7 @@ use wasmparser::{
 };
 
 use crate::ir::{
-    Body, Custom, Definition, Element, ElementItems, ElementMode, Export, FuncId, Function, Global, GlobalSource,
+    Body, Custom, Data, Definition, Element, ElementItems, ElementMode, Export, FuncId, Function, Global, GlobalSource,
     Import, Memory, Module, Place, Table, Tag, TypeId, Types, VALIDATED,
 };
 use crate::parallel::*;
@@ -150,7 +150,16 @@ fn section<'a>(
             Place::Code
         }
         Payload::DataSection(section) => {
-            module.data = section.into_iter().collect::<Result<_, _>>()?;
+            for segment in section {
+                let wasmparser::Data { kind, data, .. } = segment?;
+                let place = match kind {
+                    wasmparser::DataKind::Active { memory_index, offset_expr } => {
+                        Some((memory_index, offset_expr.into()))
+                    }
+                    wasmparser::DataKind::Passive => None,
+                };
+                module.data.push(Data { place, bytes: data.into() });
+            }
             Place::Data
         }
         Payload::CustomSection(custom) => {

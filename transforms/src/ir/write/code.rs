@@ -9,9 +9,12 @@ use wasmparser::Operator;
 use super::indices::Indices;
 use crate::Error;
 use crate::ir::body::BodyBuilder;
-use crate::ir::byte::{CALL, GLOBAL_GET, GLOBAL_SET, REF_FUNC, RETURN_CALL};
+use crate::ir::byte::{
+    BLOCK, CALL, CALL_INDIRECT, EMPTY_BLOCK_TYPE, GLOBAL_GET, GLOBAL_SET, IF, LOOP, REF_FUNC, RETURN_CALL,
+    RETURN_CALL_INDIRECT, TRY, TRY_TABLE,
+};
 use crate::ir::shortest::Suspects;
-use crate::ir::{Body, Definition, FuncId, Module, VALIDATED, index_at, limits, operator_at};
+use crate::ir::{Body, Definition, FuncId, Module, TypeId, VALIDATED, index_at, limits, operator_at};
 use crate::parallel::*;
 use crate::progress::{Observer, Phase, Tracker};
 
@@ -32,14 +35,11 @@ pub struct PlacedBody {
 
 /// Writes the output's indices into the bodies, and shortens padded numbers when optimising.
 pub fn renumber(module: &mut Module, indices: &Indices, shorten: bool, observer: &Observer) {
-    let moves_globals = indices.moves_globals();
-    if !shorten && !moves_globals && !indices.moves_functions() {
-        return;
-    }
     let tracker = Tracker::start(observer, Phase::Writing, module.functions.len());
     (&mut *module.functions).into_par_iter().for_each(|function| {
         if let Definition::Body(body) = &mut function.definition
-            && let Some(renumbered) = renumbered(body, indices, shorten, moves_globals)
+            && (shorten && !body.is_shortest || indices.moves_any(body.uses()))
+            && let Some(renumbered) = renumbered(body, indices, shorten && !body.is_shortest)
         {
             *body = renumbered;
         }
@@ -47,7 +47,7 @@ pub fn renumber(module: &mut Module, indices: &Indices, shorten: bool, observer:
     });
 }
 
-fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool, moves_globals: bool) -> Option<Body<'a>> {
+fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool) -> Option<Body<'a>> {
     let (bytes, code) = (body.bytes(), body.code_range());
     let mut builder = None;
     let mut copied = code.start;
@@ -58,7 +58,9 @@ fn renumbered<'a>(body: &Body<'a>, mut indices: &Indices, shorten: bool, moves_g
         let index = || index_at(&instruction[1..]);
         let moves = match instruction[0] {
             CALL | RETURN_CALL | REF_FUNC => indices.moves_function(FuncId(index())),
-            GLOBAL_GET | GLOBAL_SET if moves_globals => indices.global(index()) != index(),
+            GLOBAL_GET | GLOBAL_SET => indices.global(index()) != index(),
+            CALL_INDIRECT | RETURN_CALL_INDIRECT => indices.ty(TypeId(index())) != index(),
+            BLOCK | LOOP | IF | TRY | TRY_TABLE => instruction[1] != EMPTY_BLOCK_TYPE,
             _ => false,
         };
         if !moves && !is_padded {
@@ -94,13 +96,13 @@ pub fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) -> Resul
     let mut bodies = Vec::with_capacity(count);
     let mut start = binary.len() as u32;
     if count > 0 {
-        binary.reserve(size + module.data.iter().map(|segment| segment.range.len()).sum::<usize>());
+        binary.reserve(size + module.data.iter().map(|segment| segment.bytes.len() + 16).sum::<usize>());
         binary.push(SectionId::Code.into());
         size.encode(binary);
         start = binary.len() as u32;
         count.encode(binary);
     }
-    for (function, body) in module.bodies() {
+    for (function, body) in indices.function_order.iter().filter_map(|&id| Some((id, module.functions[id].body()?))) {
         body.bytes().encode(binary);
         let end = binary.len() as u32;
         bodies.push(PlacedBody { function, range: end - body.bytes().len() as u32..end });

@@ -5,11 +5,14 @@ use std::convert::Infallible;
 use wasm_encoder::ConstExpr;
 use wasm_encoder::reencode::{Error, Reencode};
 
-use crate::ir::{Constant, Definition, FuncId, Import, Module, PerFunction, VALIDATED};
+use crate::ir::{
+    Callee, Constant, Definition, FuncId, GlobalSource, Import, Module, PerFunction, TypeId, Uses, VALIDATED,
+};
 
 pub struct Indices {
     functions: PerFunction<Option<u32>>,
     globals: Vec<u32>,
+    types: Option<Vec<u32>>,
     /// The functions of the output, in its order.
     pub function_order: Vec<FuncId>,
     pub global_order: Vec<u32>,
@@ -25,26 +28,41 @@ impl Indices {
         let is_written =
             |&id: &FuncId| matches!(module.functions[id].definition, Definition::Import(_) | Definition::Body(_));
         let mut function_order: Vec<_> = module.functions.ids().filter(is_written).collect();
-        function_order.sort_by_key(|&id| rank(module.functions[id].import()));
+        function_order.sort_by_key(|&id| (rank(module.functions[id].import()), module.functions[id].rank));
         let mut functions = module.functions.map(|_| None);
         for (index, &id) in (0..).zip(&function_order) {
             functions[id] = Some(index);
         }
-        for id in module.functions.ids() {
-            let mut survivor = id;
-            while let Definition::MergedInto(other) = module.functions[survivor].definition {
-                survivor = other;
-            }
-            functions[id] = functions[survivor];
-        }
 
-        let mut global_order: Vec<_> = (0..module.globals.len() as u32).collect();
+        let mut global_order: Vec<_> = (0..module.globals.len() as u32)
+            .filter(|&id| !matches!(module.globals[id as usize].source, GlobalSource::Removed))
+            .collect();
         global_order.sort_by_key(|&id| rank(module.globals[id as usize].import()));
-        let mut globals = vec![0; global_order.len()];
-        for (index, &id) in (0..).zip(&global_order) {
-            globals[id as usize] = index;
-        }
-        Self { functions, globals, function_order, global_order }
+        let mut globals = vec![u32::MAX; module.globals.len()];
+        (0..).zip(&global_order).for_each(|(index, &id)| globals[id as usize] = index);
+
+        let types = module.types.order.as_ref().map(|order| {
+            let mut indices = vec![0; module.types.all().len()];
+            (0..).zip(order).for_each(|(index, id)| indices[id.0 as usize] = index);
+            (0..indices.len() as u32).map(|id| indices[module.types.canonical(TypeId(id)).0 as usize]).collect()
+        });
+        Self { functions, globals, types, function_order, global_order }
+    }
+
+    pub fn ty(&self, id: TypeId) -> u32 {
+        self.types.as_ref().map_or(id.0, |types| types[id.0 as usize])
+    }
+
+    /// Whether any index in a body has to change.
+    pub fn moves_any(&self, uses: &Uses) -> bool {
+        let moves_callee = |callee| match callee {
+            Callee::Direct(function) => self.moves_function(function),
+            Callee::Indirect { ty, .. } | Callee::Reference { ty } => self.ty(ty) != ty.0,
+        };
+        uses.calls.iter().any(|(call, _)| moves_callee(call.callee))
+            || uses.references.iter().any(|&function| self.moves_function(function))
+            || uses.globals.iter().any(|&(global, _)| self.global(global) != global)
+            || uses.block_types.iter().any(|&ty| self.ty(ty) != ty.0)
     }
 
     pub fn function(&self, id: FuncId) -> u32 {
@@ -59,14 +77,6 @@ impl Indices {
         self.functions[id] != Some(id.0)
     }
 
-    pub fn moves_functions(&self) -> bool {
-        self.functions.ids().any(|id| self.moves_function(id))
-    }
-
-    pub fn moves_globals(&self) -> bool {
-        !self.globals.is_sorted()
-    }
-
     pub fn constant(mut self: &Self, constant: &Constant) -> ConstExpr {
         self.const_expr(constant.parsed()).expect(VALIDATED)
     }
@@ -77,6 +87,10 @@ impl Reencode for &Indices {
 
     fn function_index(&mut self, id: u32) -> Result<u32, Error> {
         Ok(self.function(FuncId(id)))
+    }
+
+    fn type_index(&mut self, id: u32) -> Result<u32, Error> {
+        Ok(self.ty(TypeId(id)))
     }
 
     fn global_index(&mut self, id: u32) -> Result<u32, Error> {

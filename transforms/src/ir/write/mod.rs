@@ -7,15 +7,14 @@ mod names;
 
 use std::borrow::Cow;
 
-use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{
     CustomSection, DataCountSection, DataSection, ElementSection, Elements, EntityType, ExportKind, ExportSection,
     FunctionSection, GlobalSection, ImportSection, MemorySection, RawSection, Section, SectionId, StartSection,
-    TableSection, TagSection,
+    TableSection, TagKind, TagSection, TagType,
 };
 
 use crate::Error;
-use crate::ir::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, VALIDATED, limits};
+use crate::ir::{ElementItems, ElementMode, FuncId, GlobalSource, Import, Module, Place, Tag, limits};
 use crate::progress::Observer;
 
 pub use code::{CodeLayout, PlacedBody};
@@ -84,8 +83,10 @@ fn encoded(is_empty: bool, section: &impl Section) -> Vec<u8> {
 fn declarations(module: &Module, indices: &Indices) -> [(Place, Vec<u8>); 11] {
     let types = RawSection { id: SectionId::Type.into(), data: &module.types.encode() };
     let mut functions = FunctionSection::new();
-    for (id, _) in module.bodies() {
-        functions.function(module.functions[id].ty.0);
+    for function in
+        indices.function_order.iter().map(|&id| &module.functions[id]).filter(|function| function.import().is_none())
+    {
+        functions.function(indices.ty(function.ty));
     }
     let mut memories = MemorySection::new();
     for memory in module.memories.iter().filter(|memory| memory.import.is_none()) {
@@ -93,12 +94,12 @@ fn declarations(module: &Module, indices: &Indices) -> [(Place, Vec<u8>); 11] {
     }
     let mut tags = TagSection::new();
     for tag in module.tags.iter().filter(|tag| tag.import.is_none()) {
-        tags.tag(tag.tag_type());
+        tags.tag(tag_type(tag, indices));
     }
     let start = module.start.map(|start| StartSection { function_index: indices.function(start) });
     [
-        (Place::Type, encoded(module.types.all().is_empty(), &types)),
-        (Place::Import, imports(module)),
+        (Place::Type, encoded(types.data == [0], &types)),
+        (Place::Import, imports(module, indices)),
         (Place::Function, encoded(functions.is_empty(), &functions)),
         (Place::Table, tables(module, indices)),
         (Place::Memory, encoded(memories.is_empty(), &memories)),
@@ -111,12 +112,18 @@ fn declarations(module: &Module, indices: &Indices) -> [(Place, Vec<u8>); 11] {
     ]
 }
 
-fn imports(module: &Module) -> Vec<u8> {
-    let functions = module.functions.iter().map(|function| (function.import(), EntityType::Function(function.ty.0)));
+fn tag_type(tag: &Tag, indices: &Indices) -> TagType {
+    TagType { kind: TagKind::Exception, func_type_idx: indices.ty(tag.ty) }
+}
+
+fn imports(module: &Module, indices: &Indices) -> Vec<u8> {
+    let functions = module
+        .function_imports()
+        .map(|(id, import)| (Some(import), EntityType::Function(indices.ty(module.functions[id].ty))));
     let tables = module.tables.iter().map(|table| (table.import.as_ref(), table.ty.into()));
     let memories = module.memories.iter().map(|memory| (memory.import.as_ref(), memory.ty.into()));
     let globals = module.globals.iter().map(|global| (global.import(), global.ty.into()));
-    let tags = module.tags.iter().map(|tag| (tag.import.as_ref(), tag.tag_type().into()));
+    let tags = module.tags.iter().map(|tag| (tag.import.as_ref(), tag_type(tag, indices).into()));
     let entities = functions.chain(tables).chain(memories).chain(globals).chain(tags);
     let mut imports: Vec<(&Import, _)> = entities.filter_map(|(import, ty)| Some((import?, ty))).collect();
     imports.sort_by_key(|(import, _)| import.position);
@@ -181,10 +188,13 @@ fn elements(module: &Module, indices: &Indices) -> Vec<u8> {
     encoded(section.is_empty(), &section)
 }
 
-fn data(module: &Module, mut indices: &Indices) -> Vec<u8> {
+fn data(module: &Module, indices: &Indices) -> Vec<u8> {
     let mut section = DataSection::new();
     for segment in &module.data {
-        indices.parse_data(&mut section, segment.clone()).expect(VALIDATED);
+        match &segment.place {
+            Some((memory, offset)) => section.active(*memory, &indices.constant(offset), segment.bytes.iter().copied()),
+            None => section.passive(segment.bytes.iter().copied()),
+        };
     }
     encoded(section.is_empty(), &section)
 }

@@ -45,6 +45,8 @@ pub struct Policy {
     limits: InlineLimits,
     usage: PerFunction<Usage>,
     always: PerFunction<bool>,
+    /// An inlined frame shows no variables, so only small functions give up theirs.
+    is_described: PerFunction<bool>,
     /// The functions that reach a blocking import or the top of the runtime by direct calls.
     blocks: PerFunction<bool>,
     /// How many bytes inlining may still add.
@@ -54,13 +56,15 @@ pub struct Policy {
 impl Policy {
     pub fn new(module: &Module, graph: &CallGraph, rules: &Rules, settings: &OptimiseSettings) -> Self {
         let blocks = |id| {
-            settings.blocking.contains(&id) || Control::of(module, id).and_then(Control::runtime) == Some(Runtime::Top)
+            settings.selection.as_ref().is_some_and(|selection| selection.blocking.contains(&id))
+                || Control::of(module, id).and_then(Control::runtime) == Some(Runtime::Top)
         };
         Self {
             level: settings.level,
             limits: settings.inline_limits,
             usage: usage(module, rules),
             always: module.functions.ids().map(|id| rules.hint(id) == Hint::Always).collect(),
+            is_described: module.functions.ids().map(|id| settings.described.contains(&id)).collect(),
             blocks: reach::reaching(module, graph, blocks),
             budget: module.bodies().map(|(_, body)| body.bytes().len() as i64).sum::<i64>().max(LEAST_BUDGET),
         }
@@ -83,7 +87,8 @@ impl Policy {
     }
 
     fn size_limit(&self, id: FuncId) -> u32 {
-        let (flexible, one_caller) = if self.level == OptLevel::O1 { (8, 8) } else { (20, 40) };
+        let (flexible, one_caller) =
+            if self.level == OptLevel::O1 { (8, 8) } else { (20, if self.is_described[id] { 40 } else { u32::MAX }) };
         let limit = if self.has_one_caller(id) {
             self.limits.one_caller.unwrap_or(one_caller)
         } else {
@@ -98,7 +103,8 @@ impl Policy {
 
     /// Where to inline a function, if anywhere.
     pub fn choose(&mut self, id: FuncId, template: &Template) -> Option<Calls> {
-        if template.cost.has_handler {
+        // A function with a handler is too slow to gain from several copies.
+        if template.cost.has_handler && !self.has_one_caller(id) {
             return None;
         }
         let usage = self.usage[id];
@@ -118,10 +124,12 @@ impl Policy {
         if self.always[id] || self.limits.always.is_some_and(|limit| template.cost.size <= limit.into()) {
             return true;
         }
-        if template.cost.size > self.size_limit(id).into() || (template.cost.has_loop && !self.limits.loops) {
+        if template.cost.size > self.size_limit(id).into()
+            || (template.cost.has_loop && !self.limits.loops && !self.has_one_caller(id))
+        {
             return false;
         }
-        let was_asked_for = self.has_one_caller(id) && self.limits.one_caller.is_some();
+        let was_asked_for = self.has_one_caller(id) && (self.limits.one_caller.is_some() || self.level != OptLevel::O1);
         let is_quicker = self.level == OptLevel::O3 && template.cost.calls == 0;
         // More sites would make a caller's frame larger, and its loops slower.
         let adds_sites = self.blocks[id] && template.cost.calls > 1;

@@ -53,7 +53,7 @@ fn move_locals(code: &mut Code, homes: &[usize], pinned: usize) {
         if let Some(local) = instr.op.local_mut() {
             let home = homes[local.index()];
             let place = *places[home].get_or_insert_with(|| code.add_local(old[home]));
-            code.has_moved_locals |= place != *local && pinned <= code.params;
+            code.has_moved_locals |= place != *local && pinned == 0;
             *local = place;
         }
         match (code.instrs[..kept].last().map(|last| last.op), instr.op) {

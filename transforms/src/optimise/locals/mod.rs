@@ -1,6 +1,11 @@
 //! The passes over a function's locals.
 
-mod coalesce;
+pub mod coalesce;
+pub mod dead;
+pub mod order;
+pub mod sink;
+pub mod stack;
+pub mod values;
 
 use crate::ir::{Module, limits};
 

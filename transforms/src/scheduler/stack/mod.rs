@@ -35,7 +35,7 @@ impl CStack {
         };
         let top = match &module.globals[pointer as usize].source {
             GlobalSource::Init(init) => init.as_i32(),
-            GlobalSource::Import(_) => None,
+            _ => None,
         };
         let declared = declaration.and_then(|function| *constant_arguments(module, function, 0).first()?);
         Ok(Some(Self { pointer, lowest: declared.filter(|&lowest| top.is_some_and(|top| lowest < top)).unwrap_or(0) }))

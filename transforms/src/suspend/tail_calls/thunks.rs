@@ -112,12 +112,7 @@ impl Thunks {
         tagged.extend(self.by_callee.values());
         if !self.substitutes.is_empty() {
             let substitute = |function| self.substitutes.get(&function).copied().unwrap_or(function);
-            module.constants_mut().for_each(|constant| constant.map_functions(substitute));
-            for element in &mut module.elements {
-                if let ElementItems::Functions(functions) = &mut element.items {
-                    functions.iter_mut().for_each(|function| *function = substitute(*function));
-                }
-            }
+            module.replace_functions_in_constants(substitute);
             // The export that allowed a `ref.func` of the original does not allow one of its thunk.
             let referenced = module.bodies().flat_map(|(_, body)| &body.uses().references);
             let thunks: BTreeSet<_> = referenced.filter(|function| tagged.contains(function)).copied().collect();

@@ -1,0 +1,76 @@
+//! The order of the passes within one function, all of which run while it is in the cache.
+
+use super::locals::{coalesce, dead, order, sink, stack, values};
+use super::{OptimiseSettings, control, peephole, tails};
+use crate::ir::{Code, is_defaultable};
+use crate::{OptLevel, Pass};
+
+/// Validation wants a local without a default to be written in a block around each read, which the passes do not track.
+fn is_beyond_us(code: &Code) -> bool {
+    !code.locals[code.params..].iter().all(|&ty| is_defaultable(ty))
+}
+
+/// Everything but what is left for [`finish`]. It repeats, at most `rounds` times, while the function shrinks.
+pub fn polish(code: &mut Code, settings: &OptimiseSettings, rounds: usize) -> bool {
+    if is_beyond_us(code) {
+        return false;
+    }
+    let (pinned, runs) = (settings.pinned_locals(code.function), |pass| settings.passes.contains(pass));
+    for _ in 0..rounds {
+        let before = code.instrs.len();
+        if runs(Pass::PropagateLocals) || runs(Pass::LocalCse) {
+            values::propagate(code, pinned, runs(Pass::LocalCse));
+        }
+        tidy(code, settings, false);
+        // Code that is shared would show one place's line for all.
+        if runs(Pass::CodeFolding) && !settings.described.contains(&code.function) {
+            tails::fold(code);
+        }
+        if runs(Pass::RemoveUnusedBrs) {
+            control::simplify(code, settings.shrinks());
+        }
+        if runs(Pass::SimplifyLocals) {
+            sink::sink(code, pinned);
+            dead::remove(code, pinned);
+        }
+        if runs(Pass::CoalesceLocals) {
+            coalesce::coalesce(code, pinned);
+        }
+        tidy(code, settings, false);
+        if code.instrs.len() + before / 200 >= before {
+            break;
+        }
+    }
+    true
+}
+
+/// The last passes. None of them makes a value live for longer, so they are safe for the speed of instrumented code.
+pub fn finish(code: &mut Code, settings: &OptimiseSettings) -> bool {
+    if is_beyond_us(code) {
+        return false;
+    }
+    let (pinned, runs) = (settings.pinned_locals(code.function), |pass| settings.passes.contains(pass));
+    tidy(code, settings, true);
+    if runs(Pass::StackIr) && stack::keep_on_stack(code, pinned) && dead::remove(code, pinned) {
+        tidy(code, settings, false);
+    }
+    if runs(Pass::ReorderLocals) {
+        order::reorder(code, pinned);
+    }
+    true
+}
+
+fn tidy(code: &mut Code, settings: &OptimiseSettings, with_control: bool) {
+    if with_control && settings.passes.contains(Pass::RemoveUnusedBrs) {
+        control::simplify(code, settings.shrinks());
+    }
+    if settings.passes.contains(Pass::OptimizeInstructions) {
+        peephole::simplify(code, settings.assumptions);
+    }
+}
+
+impl OptimiseSettings<'_> {
+    pub(super) fn shrinks(&self) -> bool {
+        matches!(self.level, OptLevel::Os | OptLevel::Oz)
+    }
+}

@@ -1,0 +1,81 @@
+//! Gives a function a frame for the allocations that move into it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use wasm_encoder::ValType;
+
+use super::escapes::{ALIGNMENT, AllocationSite};
+use crate::analysis::Effects;
+use crate::ir::{Address, Callee, Code, Form, Instr, Label, Local, Op, Opcode};
+
+fn has_own_frame(code: &Code, pointer: u32) -> bool {
+    code.instrs.iter().any(|instr| instr.op == Op::GlobalSet(pointer))
+}
+
+pub fn can_have_one(code: &Code, pointer: u32, may_suspend: &dyn Fn(Callee) -> bool) -> bool {
+    let mut leaves_otherwise = false;
+    for instr in code.instrs.iter().filter(|instr| !matches!(instr.op, Op::Br(_) | Op::BrIf(_))) {
+        code.for_each_target(instr.op, |label| leaves_otherwise |= label == Label::FUNCTION);
+    }
+    // A handler would not know whether the frame had been given up for the call that threw.
+    let suspends = code.instrs.iter().any(|instr| matches!(instr.op, Op::Call(call) if may_suspend(call.callee)));
+    !leaves_otherwise
+        && code.construct(Label::FUNCTION).results <= 1
+        && (!suspends || !Effects::has_handlers(code) || has_own_frame(code, pointer))
+}
+
+pub fn add(code: &mut Code, pointer: u32, size: u32, sites: &[AllocationSite], may_suspend: &dyn Fn(Callee) -> bool) {
+    let (keeps_frame, frame) = (has_own_frame(code, pointer), code.add_local(ValType::I32));
+    let claim = |code: &mut Code| {
+        _ = code
+            .push(Op::GlobalGet(pointer))
+            .push(Op::I32(size as i32))
+            .numeric(Opcode::I32Sub)
+            .push(Op::Tee(frame))
+            .push(Op::GlobalSet(pointer))
+    };
+    let release = |code: &mut Code| {
+        _ = code.push(Op::Get(frame)).push(Op::I32(size as i32)).numeric(Opcode::I32Add).push(Op::GlobalSet(pointer))
+    };
+    let frees: FxHashSet<_> = sites.iter().flat_map(|site| &site.frees).collect();
+    let (sites, mut offset): (FxHashMap<_, _>, _) = (sites.iter().map(|site| (site.index, site)).collect(), 0);
+
+    let input = code.take();
+    claim(code);
+    let body = code.open(Form::Block, code.module.types.block_type(code.module.signature(code.function).results()));
+    for (index, Instr { op, origin }) in input.into_iter().enumerate() {
+        let site = sites.get(&index);
+        if site.is_some() || frees.contains(&index) {
+            (0..code.arity(op).0).for_each(|_| _ = code.push_at(Op::Drop, origin.serving()));
+            site.into_iter().for_each(|site| offset = take_slot(code, frame, offset, site));
+            continue;
+        }
+        match op {
+            Op::Return | Op::Br(Label::FUNCTION) => _ = code.push_at(Op::Br(body), origin),
+            Op::BrIf(Label::FUNCTION) => _ = code.push_at(Op::BrIf(body), origin),
+            Op::End(Label::FUNCTION) => {
+                release(code.push(Op::End(body)));
+                code.push_at(op, origin);
+            }
+            Op::Call(call) if call.tail || (!keeps_frame && may_suspend(call.callee)) => {
+                release(code);
+                code.push_at(op, origin);
+                if !call.tail {
+                    claim(code);
+                }
+            }
+            _ => _ = code.push_at(op, origin),
+        }
+    }
+}
+
+/// Appends code that gives the address of a slot, and returns the offset of the next.
+fn take_slot(code: &mut Code, frame: Local, offset: u32, site: &AllocationSite) -> u32 {
+    let size = site.size.unwrap_or(0);
+    for word in (0..size).step_by(8).filter(|_| site.zeroes) {
+        code.push(Op::Get(frame))
+            .push(Op::I64(0))
+            .push(Op::Store(Opcode::I64Store, Address { offset: offset + word, align: 3, memory: 0 }));
+    }
+    code.push(Op::Get(frame)).push(Op::I32(offset as i32)).numeric(Opcode::I32Add);
+    offset + size.next_multiple_of(ALIGNMENT)
+}

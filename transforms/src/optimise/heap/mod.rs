@@ -1,0 +1,136 @@
+//! Moves a small allocation that cannot outlive its caller into that caller's C frame, and removes its `free`.
+//!
+//! Each function is summarised once, callees first: which parameters escape, are returned, or are freed. So a pointer
+//! that a callee hands back stays tracked. The C stack is small and unchecked, so nothing is added in a cycle of
+//! calls, and only so much along any chain. Many hosts share one C stack between captures, so nothing moves that is
+//! live at a call that can suspend, and a function that had no frame has none during such a call.
+
+mod allocators;
+mod escapes;
+mod frame;
+
+use rustc_hash::FxHashMap;
+
+use super::OptimiseSettings;
+use crate::analysis::{Analysis, Components, Selection, reach, stack_pointer};
+use crate::ir::{Callee, Code, FuncId, Module};
+use crate::{Allocation, Placement};
+pub use allocators::Allocators;
+use allocators::Role;
+use escapes::{ALIGNMENT, Knowledge};
+
+const MOST_PER_CHAIN: u32 = 1024;
+
+pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Allocation> {
+    let roles = allocators::roles(module, settings.allocators);
+    let allocates = |id, uses: &crate::ir::Uses| {
+        roles[id].is_none() && uses.direct_callees().any(|callee| matches!(roles[callee], Some(Role::Allocates { .. })))
+    };
+    let allocating = module.functions_where(allocates);
+    if allocating.is_empty() {
+        return Vec::new();
+    }
+    let everything_blocks =
+        || Selection { blocking: module.function_imports().map(|(id, _)| id).collect(), ..Selection::default() };
+    let analysis = Analysis::new(module, &settings.selection.clone().unwrap_or_else(everything_blocks));
+    let is_indirect = |id: FuncId| {
+        module.functions[id]
+            .body()
+            .is_some_and(|body| body.uses().calls.iter().any(|(call, _)| !matches!(call.callee, Callee::Direct(_))))
+    };
+    let reaches_indirect =
+        reach::reaching(module, &analysis.graph, |id| settings.selection.is_none() && is_indirect(id));
+    let may_suspend = &|callee| match callee {
+        Callee::Direct(id) => analysis.reach.functions[id].is_some() || reaches_indirect[id],
+        _ => {
+            settings.selection.is_none()
+                || analysis.graph.group_of(callee).is_none_or(|group| analysis.reach.groups[group].is_some())
+        }
+    };
+
+    // The groups of indirect calls are nodes too, after the functions.
+    let (graph, functions) = (&analysis.graph, module.functions.len());
+    let successors = |node: usize| -> Vec<usize> {
+        let Some(function) = module.functions.get(node) else {
+            return graph.groups[node - functions].targets.iter().map(|id| id.0 as usize).collect();
+        };
+        let node_of = |callee| {
+            if let Callee::Direct(id) = callee {
+                Some(id.0 as usize)
+            } else {
+                graph.group_of(callee).map(|group| functions + group)
+            }
+        };
+        function
+            .body()
+            .iter()
+            .flat_map(|body| &body.uses().calls)
+            .filter_map(|(call, _)| node_of(call.callee))
+            .collect()
+    };
+    let Components { mut postorder, of } =
+        Components::new(functions + graph.groups.len(), |node| successors(node).into_iter());
+    postorder.sort_by_key(|&node| of[node]);
+
+    let callees = |id: FuncId| {
+        module.functions[id]
+            .body()
+            .filter(|_| roles[id].is_none())
+            .into_iter()
+            .flat_map(|body| body.uses().direct_callees())
+    };
+    let matters = reach::flood(module, allocating.iter().copied(), callees);
+    let (pointer, names) = (stack_pointer::find(module), module.display_names());
+    let (mut summaries, mut deepest, mut bodies, mut report) =
+        (FxHashMap::default(), vec![0; of.len()], Vec::new(), Vec::new());
+    for node in postorder {
+        let (id, next) = (FuncId(node as u32), successors(node));
+        let below = next.iter().map(|&next| deepest[of[next]]).max().unwrap_or(0);
+        deepest[of[node]] = deepest[of[node]].max(below);
+        if node >= functions || !matters[id] || roles[id].is_some() || module.functions[id].body().is_none() {
+            continue;
+        }
+        let mut code = Code::of(module, id);
+        let Some((summary, mut sites)) =
+            escapes::follow(&code, &Knowledge { roles: &roles, summaries: &summaries, may_suspend })
+        else {
+            continue;
+        };
+        summaries.insert(id, summary);
+
+        let mut size = 0;
+        for site in sites.iter_mut().filter(|site| site.placement == Placement::Moved) {
+            let slot = site.size.unwrap_or(0).next_multiple_of(ALIGNMENT);
+            site.placement = match pointer {
+                _ if next.iter().any(|&next| of[next] == of[node]) => Placement::Recursive,
+                _ if below + size + slot > MOST_PER_CHAIN => Placement::OverBudget,
+                Some(pointer)
+                    if !settings.is_runtime(module, id) && frame::can_have_one(&code, pointer, may_suspend) =>
+                {
+                    Placement::Moved
+                }
+                _ => Placement::NoFrame,
+            };
+            size += if site.placement == Placement::Moved { slot } else { 0 };
+        }
+        report.extend(sites.iter().map(|site| Allocation {
+            index: id.0,
+            function: names[id].to_string(),
+            allocator: names[site.allocator].to_string(),
+            size: site.size,
+            placement: site.placement,
+        }));
+        if let Some(pointer) = pointer.filter(|_| size > 0) {
+            deepest[of[node]] += size;
+            sites.retain(|site| site.placement == Placement::Moved);
+            frame::add(&mut code, pointer, size, &sites, may_suspend);
+            bodies.push((id, code.encode()));
+        }
+    }
+    drop(names);
+    for (id, body) in bodies {
+        module.define(id, body);
+    }
+    report.sort_by_key(|allocation| allocation.index);
+    report
+}
