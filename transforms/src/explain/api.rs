@@ -46,6 +46,11 @@ impl Explanation {
         verdict::next_link(self, function.id())
     }
 
+    /// The links of a function's chain after itself, each in constant time. It may be a chain that is cut.
+    pub fn later_links(&self, function: &FunctionInfo) -> impl Iterator<Item = Link<'_>> {
+        verdict::later_links(self, function.id())
+    }
+
     /// The blocking imports that instrumented functions reach, the costliest first.
     pub fn import_costs(&self) -> Vec<ImportCost<'_>> {
         costs::of_imports(self)

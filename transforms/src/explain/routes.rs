@@ -66,29 +66,29 @@ impl Routes {
 }
 
 /// A breadth-first walk from callees to callers.
-pub struct Walk<'a> {
+struct Walk<'a> {
     analysis: &'a Analysis,
     calls: Followed<'a>,
-    pub hops: PerFunction<Option<Hop>>,
+    hops: PerFunction<Option<Hop>>,
     groups_reached: Vec<bool>,
     queue: VecDeque<FuncId>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(analysis: &'a Analysis, calls: Followed<'a>) -> Self {
+    fn new(analysis: &'a Analysis, calls: Followed<'a>) -> Self {
         let graph = &analysis.graph;
         let (hops, groups_reached) = (graph.callers.map(|_| None), vec![false; graph.groups.len()]);
         Self { analysis, calls, hops, groups_reached, queue: VecDeque::new() }
     }
 
-    pub fn reach(&mut self, function: FuncId, hop: Hop) {
+    fn reach(&mut self, function: FuncId, hop: Hop) {
         if self.hops[function].is_none() {
             self.hops[function] = Some(hop);
             self.queue.push_back(function);
         }
     }
 
-    pub fn reach_group(&mut self, group: GroupId, hop: Hop) {
+    fn reach_group(&mut self, group: GroupId, hop: Hop) {
         if std::mem::replace(&mut self.groups_reached[group], true) {
             return;
         }
@@ -99,7 +99,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub fn drain(&mut self) {
+    fn drain(&mut self) {
         let graph = &self.analysis.graph;
         while let Some(callee) = self.queue.pop_front() {
             for &caller in &graph.callers[callee] {

@@ -23,6 +23,15 @@ pub fn next_link(explanation: &Explanation, function: FuncId) -> Option<Link<'_>
     }
 }
 
+pub fn later_links(explanation: &Explanation, mut function: FuncId) -> impl Iterator<Item = Link<'_>> {
+    let routes = routes(explanation, function);
+    std::iter::from_fn(move || {
+        let Hop::Call { callee, group } = routes.0[function]? else { return None };
+        function = callee;
+        Some(link(explanation, callee, group))
+    })
+}
+
 /// An indirect call stays a site if its target is removed, so a function may suspend with no chain of sites.
 fn routes(explanation: &Explanation, function: FuncId) -> &Routes {
     let has_sites = explanation.functions[function].can_suspend && explanation.actual.0[function].is_some();

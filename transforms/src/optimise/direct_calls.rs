@@ -6,8 +6,7 @@ use super::OptimiseSettings;
 use crate::analysis::{CallGraph, Control};
 use crate::ir::{Call, Callee, FuncId, Module, Op};
 
-/// Returns the functions that it changes.
-pub fn directize(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId> {
+pub fn directize(module: &mut Module, settings: &OptimiseSettings) {
     let graph = CallGraph::new(module);
     let slots_of = |table| {
         let is_fixed = settings.assumptions.initial_table_is_immutable
@@ -21,12 +20,16 @@ pub fn directize(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId
     };
     let only_target = |callee| graph.group_of(callee).filter(is_single).map(|id| graph.groups[id].targets[0]);
 
+    if !settings.assumptions.traps_never_happen && slots.iter().all(|slots| slots.is_empty()) {
+        return;
+    }
+
     // A listed function's indirect calls are sites whatever they reach, and a call of a control makes a runtime.
     let callers = module.functions_where(|id, uses| {
         !settings.is_sealed(module, id)
             && uses.calls.iter().any(|(call, _)| matches!(call.callee, Callee::Indirect { .. }))
     });
-    let changed = module.rewrite_with(callers, |code| {
+    module.rewrite(callers, |code| {
         let (module, mut replacements) = (code.module, FxHashMap::default());
         for (index, pair) in code.instrs.windows(2).enumerate() {
             let Op::Call(Call { callee: callee @ Callee::Indirect { table, ty }, tail }) = pair[1].op else { continue };
@@ -43,7 +46,7 @@ pub fn directize(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId
             }
         }
         if replacements.is_empty() {
-            return (false, false);
+            return false;
         }
         for (index, instr) in code.take().into_iter().enumerate() {
             match replacements.get(&index) {
@@ -51,7 +54,6 @@ pub fn directize(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId
                 None => code.push_at(instr.op, instr.origin),
             };
         }
-        (true, true)
+        true
     });
-    changed.into_iter().filter_map(|(id, has_changed)| has_changed.then_some(id)).collect()
 }

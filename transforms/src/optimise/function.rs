@@ -5,23 +5,24 @@ use super::{OptimiseSettings, control, peephole, tails};
 use crate::ir::{Code, is_defaultable};
 use crate::{OptLevel, Pass};
 
+const MOST_ROUNDS: usize = 4;
+
 /// Validation wants a local without a default to be written in a block around each read, which the passes do not track.
 fn is_beyond_us(code: &Code) -> bool {
     !code.locals[code.params..].iter().all(|&ty| is_defaultable(ty))
 }
 
-/// Everything but what is left for [`finish`]. It repeats, at most `rounds` times, while the function shrinks.
-pub fn polish(code: &mut Code, settings: &OptimiseSettings, rounds: usize) -> bool {
+/// Everything but what is left for [`finish`]. It repeats while the function shrinks by enough to promise more.
+pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
     if is_beyond_us(code) {
         return false;
     }
     let (pinned, runs) = (settings.pinned_locals(code.function), |pass| settings.passes.contains(pass));
-    for _ in 0..rounds {
+    for round in 0..MOST_ROUNDS {
         let before = code.instrs.len();
         if runs(Pass::PropagateLocals) || runs(Pass::LocalCse) {
             values::propagate(code, pinned, runs(Pass::LocalCse));
         }
-        tidy(code, settings, false);
         // Code that is shared would show one place's line for all.
         if runs(Pass::CodeFolding) && !settings.described.contains(&code.function) {
             tails::fold(code);
@@ -33,13 +34,14 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings, rounds: usize) -> bo
             sink::sink(code, pinned);
             dead::remove(code, pinned);
         }
-        if runs(Pass::CoalesceLocals) {
-            coalesce::coalesce(code, pinned);
-        }
         tidy(code, settings, false);
-        if code.instrs.len() + before / 200 >= before {
+        let percent = if settings.shrinks() && round == 0 { 2 } else { 12 };
+        if code.instrs.len() * 100 >= before * (100 - percent) {
             break;
         }
+    }
+    if runs(Pass::CoalesceLocals) {
+        coalesce::coalesce(code, pinned);
     }
     true
 }

@@ -37,6 +37,8 @@ pub use locals::fit as fit_locals;
 pub use passes::{Pass, Passes};
 pub use strip::{StripSettings, strip};
 
+const MOST_ROUNDS: usize = 12;
+
 pub struct OptimiseSettings<'s> {
     pub level: OptLevel,
     pub passes: Passes,
@@ -100,44 +102,35 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
         merge::merge(module, settings);
     }
 
-    let mut changed = module.functions_where(|_, _| true);
-    let tracker = Tracker::start(settings.observer, Phase::Optimising, 1);
-    for round in 0..if settings.converges { 12 } else { 2 } {
-        // With indirect calls ignored, a direct one would carry suspension where the user meant to cut it off.
-        if runs(Pass::Directize)
-            && round == 0
-            && !settings.awaits_lists
-            && !settings.selection.as_ref().is_some_and(|selection| selection.ignore_indirect)
-        {
-            direct_calls::directize(module, settings);
-        }
+    // With indirect calls ignored, a direct one would carry suspension where the user meant to cut it off.
+    if runs(Pass::Directize)
+        && !settings.awaits_lists
+        && !settings.selection.as_ref().is_some_and(|selection| selection.ignore_indirect)
+    {
+        direct_calls::directize(module, settings);
+    }
+
+    let code_bytes = |module: &Module| module.bodies().map(|(_, body)| body.bytes().len()).sum::<usize>();
+    let (mut bytes, rounds) = (usize::MAX, if settings.converges { MOST_ROUNDS } else { 1 });
+    for _ in 0..rounds {
         if runs(Pass::Inlining) {
-            changed.extend(inline::inline(module, settings));
+            inline::inline(module, settings);
             remove_unused(module);
         }
-        changed = polish(module, settings, changed);
         if runs(Pass::DeadArguments) {
-            changed = signatures::trim(module, settings, &changed);
-        } else {
-            changed.clear();
+            signatures::trim(module, settings);
         }
-        if changed.is_empty() {
+        let functions = module.functions_where(|_, _| true);
+        let tracker = Tracker::start(settings.observer, Phase::Optimising, functions.len());
+        module.rewrite(functions, |code| {
+            tracker.advance();
+            function::polish(code, settings)
+        });
+        if std::mem::replace(&mut bytes, code_bytes(module)) <= bytes {
             break;
         }
     }
-    polish(module, settings, changed);
-    tracker.advance();
     allocations
-}
-
-/// Returns those of the functions that are still there.
-fn polish(module: &mut Module, settings: &OptimiseSettings, mut functions: Vec<FuncId>) -> Vec<FuncId> {
-    functions.sort_unstable();
-    functions.dedup();
-    functions.retain(|&id| module.functions[id].body().is_some());
-    let rounds = if settings.converges { 12 } else { 3 };
-    module.rewrite(functions.clone(), |code| function::polish(code, settings, rounds));
-    functions
 }
 
 pub fn after_instrumenting(module: &mut Module, settings: &OptimiseSettings) {

@@ -10,6 +10,9 @@ use crate::ir::{Callee, ElementItems, Module, TypeId, names_type, subsection};
 /// How many indices take at most one byte, and two.
 const INDEX_CLASSES: [usize; 2] = [1 << 7, 1 << 14];
 
+/// A function that leaves its neighbours costs more in compression than fewer short indices than this save.
+const WORTH_MOVING: u32 = 24;
+
 /// Within each length of index they keep their order, since neighbours are alike and compress well.
 pub fn functions(module: &mut Module) {
     let mut mentions = module.functions.map(|_| 0u32);
@@ -23,6 +26,7 @@ pub fn functions(module: &mut Module) {
     order.sort_by_key(|&id| Reverse(mentions[id]));
     let imports = module.function_imports().count();
     for (position, id) in order.into_iter().enumerate() {
+        let position = if mentions[id] < WORTH_MOVING { position.max(INDEX_CLASSES[0]) } else { position };
         module.functions[id].rank = INDEX_CLASSES.iter().filter(|&&limit| imports + position >= limit).count() as u8;
     }
 }

@@ -29,11 +29,8 @@ struct Change {
     drops_result: bool,
 }
 
-/// Looks at the callees of the `changed` functions, and at those themselves. Returns the functions that it changes.
-pub fn trim(module: &mut Module, settings: &OptimiseSettings, changed: &[FuncId]) -> Vec<FuncId> {
-    let callees =
-        changed.iter().filter_map(|&id| module.functions[id].body()).flat_map(|body| body.uses().direct_callees());
-    let mut candidates: FunctionSet = callees.chain(changed.iter().copied()).collect();
+pub fn trim(module: &mut Module, settings: &OptimiseSettings) {
+    let mut candidates: FunctionSet = module.functions.ids().collect();
     reach::roots(module).chain(module.referenced_functions()).for_each(|id| _ = candidates.remove(&id));
     candidates.retain(|&id| {
         module.functions[id].body().is_some()
@@ -92,7 +89,6 @@ pub fn trim(module: &mut Module, settings: &OptimiseSettings, changed: &[FuncId]
             module.types.intern(&params, if change.drops_result { &[] } else { signature.results() });
         module.functions[id].local_names.clear();
     }
-    affected
 }
 
 fn merge(all: &mut FxHashMap<FuncId, Calls>, callee: FuncId, more: &Calls) {

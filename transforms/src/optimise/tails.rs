@@ -67,7 +67,7 @@ pub fn fold(code: &mut Code) -> bool {
         while let Some((_, op)) = insertions.next_if(|&(at, _)| at == index) {
             code.instrs.push(Instr { op, origin: Origin::NONE });
         }
-        code.instrs.extend(Some(instr).filter(|instr| instr.op != Op::Nop));
+        code.instrs.extend(Some(instr).filter(|instr| !instr.op.is_nop()));
     }
     true
 }

@@ -9,13 +9,21 @@ use crate::terminal::printable;
 /// The shortest chain of each function.
 pub fn chains(explanation: &Explanation, functions: &[&FunctionInfo]) -> String {
     let mut graph = Graph::default();
-    for function in functions {
+    // A chain that meets another of its kind goes on as that one does.
+    let mut drawn = BTreeSet::new();
+    'chains: for &function in functions {
         graph.function(function);
-        if let Verdict::CanSuspend(chain) | Verdict::Cut { chain, .. } = explanation.verdict(function) {
-            chain.links.windows(2).for_each(|pair| graph.call(pair[0].function, pair[1]));
-            if let (Some(last), ChainEnd::CallsUnknown(call_type)) = (chain.links.last(), chain.end) {
-                graph.edge(last.function, OUTSIDE, Some(call_type));
+        let mut last = function;
+        for link in explanation.later_links(function) {
+            if !drawn.insert((last.index, function.can_suspend)) {
+                continue 'chains;
             }
+            graph.call(std::mem::replace(&mut last, link.function), link);
+        }
+        if let Verdict::CanSuspend(chain) | Verdict::Cut { chain, .. } = explanation.verdict(function)
+            && let ChainEnd::CallsUnknown(call_type) = chain.end
+        {
+            graph.edge(last, OUTSIDE, Some(call_type));
         }
     }
     graph.finish()

@@ -27,7 +27,7 @@ impl<'a> Code<'_, 'a> {
         for &instr in &self.instrs {
             let at = encoder.body.bytes.len();
             encoder.op(instr.op);
-            if is_traced && instr.op != Op::Nop {
+            if is_traced && !instr.op.is_nop() {
                 encoder.trace(instr, at as u32);
             }
         }

@@ -120,6 +120,11 @@ impl Op {
         Self::Call(Call { callee: Callee::Direct(function), tail: false })
     }
 
+    #[inline]
+    pub fn is_nop(self) -> bool {
+        matches!(self, Self::Nop)
+    }
+
     /// Whether the next instruction can follow it.
     #[inline]
     pub fn continues(self) -> bool {
@@ -378,7 +383,7 @@ impl Code<'_, '_> {
                 (Some(depth), Op::End(_)) => Some(depth - 1),
                 (depth, _) => depth,
             };
-            let stays = unreachable.is_none() && op != Op::Nop;
+            let stays = unreachable.is_none() && !op.is_nop();
             if stays && !op.continues() {
                 unreachable = Some(0);
             }

@@ -292,7 +292,7 @@ impl Simplifier<'_, '_, '_> {
                 self.uses[self.closed.0.index()] += self.uses[label.index()];
             }
             self.code.instrs[arm.start].op = Op::Nop;
-            self.code.instrs.pop_if(|last| last.op == Op::Nop);
+            self.code.instrs.pop_if(|last| last.op.is_nop());
             self.left_nothing &= self.arm().height == 0;
             self.arm().height += usize::from(construct.results);
             return;

@@ -23,8 +23,7 @@ struct Chosen {
     calls: Calls,
 }
 
-/// Returns the functions that have changed.
-pub fn inline(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId> {
+pub fn inline(module: &mut Module, settings: &OptimiseSettings) {
     let graph = CallGraph::new(module);
     let rules = Rules::new(module, &graph, settings);
     let mut policy = Policy::new(module, &graph, &rules, settings);
@@ -72,9 +71,5 @@ pub fn inline(module: &mut Module, settings: &OptimiseSettings) -> Vec<FuncId> {
     let callers = module.functions_where(|id, uses| {
         rules.may_inline_into(id) && !vanishes(id) && uses.direct_callees().any(|callee| chosen.contains_key(&callee))
     });
-    let changed = module.rewrite_with(callers, |code| {
-        let has_changed = expand::expand(code, &chosen, &rules, policy.caller_bytes());
-        (has_changed, has_changed)
-    });
-    changed.into_iter().filter_map(|(id, has_changed)| has_changed.then_some(id)).collect()
+    module.rewrite(callers, |code| expand::expand(code, &chosen, &rules, policy.caller_bytes()));
 }

@@ -45,8 +45,6 @@ pub struct Policy {
     limits: InlineLimits,
     usage: PerFunction<Usage>,
     always: PerFunction<bool>,
-    /// An inlined frame shows no variables, so only small functions give up theirs.
-    is_described: PerFunction<bool>,
     /// The functions that reach a blocking import or the top of the runtime by direct calls.
     blocks: PerFunction<bool>,
     /// How many bytes inlining may still add.
@@ -64,7 +62,6 @@ impl Policy {
             limits: settings.inline_limits,
             usage: usage(module, rules),
             always: module.functions.ids().map(|id| rules.hint(id) == Hint::Always).collect(),
-            is_described: module.functions.ids().map(|id| settings.described.contains(&id)).collect(),
             blocks: reach::reaching(module, graph, blocks),
             budget: module.bodies().map(|(_, body)| body.bytes().len() as i64).sum::<i64>().max(LEAST_BUDGET),
         }
@@ -87,8 +84,8 @@ impl Policy {
     }
 
     fn size_limit(&self, id: FuncId) -> u32 {
-        let (flexible, one_caller) =
-            if self.level == OptLevel::O1 { (8, 8) } else { (20, if self.is_described[id] { 40 } else { u32::MAX }) };
+        // Inlining larger functions saves a few bytes each, and loses more than that in compression.
+        let (flexible, one_caller) = if self.level == OptLevel::O1 { (8, 8) } else { (20, 40) };
         let limit = if self.has_one_caller(id) {
             self.limits.one_caller.unwrap_or(one_caller)
         } else {
@@ -103,8 +100,8 @@ impl Policy {
 
     /// Where to inline a function, if anywhere.
     pub fn choose(&mut self, id: FuncId, template: &Template) -> Option<Calls> {
-        // A function with a handler is too slow to gain from several copies.
-        if template.cost.has_handler && !self.has_one_caller(id) {
+        // A function with a handler is too slow to gain from it.
+        if template.cost.has_handler {
             return None;
         }
         let usage = self.usage[id];

@@ -22,7 +22,7 @@ pub fn remove(code: &mut Code, pinned: usize) -> bool {
         }
     }
     if has_changed {
-        code.instrs.retain(|instr| instr.op != Op::Nop);
+        code.instrs.retain(|instr| !instr.op.is_nop());
     }
     has_changed
 }

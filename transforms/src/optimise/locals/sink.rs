@@ -35,7 +35,7 @@ pub fn sink(code: &mut Code, pinned: usize) -> bool {
                     for index in start..=set {
                         let moved = code.instrs[index];
                         code.instrs[index].op = Op::Nop;
-                        code.instrs.extend(Some(moved).filter(|moved| moved.op != Op::Nop));
+                        code.instrs.extend(Some(moved).filter(|moved| !moved.op.is_nop()));
                     }
                     has_changed = true;
                     continue;
@@ -60,7 +60,7 @@ pub fn sink(code: &mut Code, pinned: usize) -> bool {
         }
     }
     if has_changed {
-        code.instrs.retain(|instr| instr.op != Op::Nop);
+        code.instrs.retain(|instr| !instr.op.is_nop());
     }
     has_changed
 }

@@ -47,7 +47,7 @@ pub fn keep_on_stack(code: &mut Code, pinned: usize) -> bool {
         stack.resize(stack.len() + pushes, None);
     }
     if has_changed {
-        code.instrs.retain(|instr| instr.op != Op::Nop);
+        code.instrs.retain(|instr| !instr.op.is_nop());
     }
     has_changed
 }

@@ -260,7 +260,7 @@ impl Numbering<'_, '_, '_> {
 
     fn finish(self) -> bool {
         if self.has_changed {
-            for (index, instr) in self.code.take().into_iter().enumerate().filter(|(_, instr)| instr.op != Op::Nop) {
+            for (index, instr) in self.code.take().into_iter().enumerate().filter(|(_, instr)| !instr.op.is_nop()) {
                 self.code.instrs.push(instr);
                 self.code.instrs.extend(
                     self.kept.get(&index).map(|&local| Instr { op: Op::Tee(local), origin: instr.origin.serving() }),

@@ -105,7 +105,7 @@ impl Emitter<'_, '_, '_> {
     /// Whether an instruction has moved: a block that holds a site opens at the start of its scope.
     pub fn is_left_out(&self, op: Op) -> bool {
         matches!(op, Op::Open(label) if self.outline.has_site[label.index()] && self.code.construct(label).form == Form::Block)
-            || op == Op::Nop
+            || op.is_nop()
     }
 
     #[inline]

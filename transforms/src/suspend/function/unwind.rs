@@ -175,7 +175,7 @@ impl Emitter<'_, '_, '_> {
                 self.code.push(number);
                 self.get_state();
                 self.code.push(Op::BrIf(exit.and_then(|exit| exit.block).unwrap_or(Label::FUNCTION)));
-                if number != Op::Nop && !self.ignores_stack(self.input[self.outline.sites[site].at as usize + 1].op) {
+                if !number.is_nop() && !self.ignores_stack(self.input[self.outline.sites[site].at as usize + 1].op) {
                     self.code.push(Op::Drop);
                 }
             }
