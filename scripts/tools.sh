@@ -27,7 +27,7 @@ quietly() {
 debian() {
   local wanted=(
     clang-19 lld-19 llvm-19 wasi-libc libclang-rt-19-dev-wasm32 libc++-19-dev-wasm32 libc++abi-19-dev-wasm32
-    cmake make
+    cmake make csmith libcsmith-dev
   )
   command -v node >/dev/null || wanted+=(nodejs)
   command -v npm >/dev/null || wanted+=(npm)

@@ -5,6 +5,7 @@ mod corpus;
 mod debug;
 mod differential;
 mod explain;
+mod layout;
 mod library;
 mod optimise;
 mod snapshots;

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::setup::{Bench, Level};
 use crate::subject::{SameOutcome, Subject};
-use crate::table::{Table, bytes, milliseconds, percent, ratio};
+use crate::table::{Table, bytes, geometric_mean, milliseconds, percent, ratio};
 use crate::{chart, cost};
 
 /// The order of a program's variants. One for each level follows.
@@ -134,8 +134,7 @@ impl<'b> Comparison<'b> {
     fn mean(&self, figures: &Grid<f64>, variant: usize) -> f64 {
         let counts = |(program, _): &(&String, _)| *program != OUTSIDE_THE_MEAN || figures.len() == 1;
         let counted = self.bench.programs.iter().zip(figures).filter(counts);
-        let logarithms: Vec<_> = counted.map(|(_, figures)| (figures[variant] / figures[INPUT]).ln()).collect();
-        (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+        geometric_mean(&Vec::from_iter(counted.map(|(_, figures)| figures[variant] / figures[INPUT])))
     }
 
     fn table(&self, title: &str, last_columns: &[&str]) -> Table {

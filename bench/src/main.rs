@@ -5,8 +5,9 @@
 mod chart;
 mod code;
 mod cost;
+mod heap;
 mod large;
-mod plain;
+mod optimiser;
 mod scaling;
 mod setup;
 mod subject;
@@ -67,8 +68,10 @@ enum Section {
     Tool,
     /// Functions of 3,000 and 30,000 parts
     Scaling,
-    /// -O2 without instrumentation
-    Plain,
+    /// The optimiser alone, beside Binaryen's
+    Optimiser,
+    /// Allocations that move to the stack
+    Heap,
     /// Yosys and nextpnr under suspension
     Large,
 }
@@ -91,7 +94,8 @@ fn main() -> Result<()> {
             Section::Tasks => tasks::run(&bench),
             Section::Tool => tool::run(&bench),
             Section::Scaling => scaling::run(&bench),
-            Section::Plain => plain::run(&bench),
+            Section::Optimiser => optimiser::run(&bench),
+            Section::Heap => heap::run(&bench),
             Section::Large => large::run(&bench),
         }?;
     }

@@ -51,6 +51,17 @@ impl Subject {
         Ok(0.0)
     }
 
+    /// The module without its custom sections.
+    pub fn stripped(&self) -> Result<Vec<u8>> {
+        let mut module = wasm_encoder::Module::new();
+        for payload in Parser::new(0).parse_all(&self.wasm) {
+            if let Some((id @ 1.., range)) = payload?.as_section() {
+                module.section(&wasm_encoder::RawSection { id, data: &self.wasm[range] });
+            }
+        }
+        Ok(module.finish())
+    }
+
     /// The CPU time that wasmtime takes to compile it.
     pub fn compile_time(&self) -> Duration {
         self.compiled().1

@@ -61,6 +61,10 @@ impl fmt::Display for Targets {
     }
 }
 
+pub fn geometric_mean(values: &[f64]) -> f64 {
+    (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
+}
+
 pub fn ratio(value: f64) -> String {
     format!(
         "{value:.*}×",

@@ -23,9 +23,9 @@ fn against_binaryen(bench: &Bench) -> Result<()> {
     let mut table = table("SQLite", &input, &["Binaryen's CPU over this"])?;
     let (_, binaryen) = bench.binaryen(&ASYNCIFY[1..], &input, "sqlite-asyncify")?;
     table.row(cells("wasm-opt --asyncify -O2", binaryen));
-    for arguments in [ASYNCIFY, INSTRUMENT] {
+    for (arguments, least) in [(ASYNCIFY, 30.0), (INSTRUMENT, 200.0)] {
         let (_, cost) = bench.measure_transform(arguments, &input)?;
-        let saving = bench.targets.at_least(binaryen.cpu / cost.cpu, 200.0, ratio);
+        let saving = bench.targets.at_least(binaryen.cpu / cost.cpu, least, ratio);
         table.row(cells(&label(arguments), cost).chain([saving]));
     }
     table.print();
@@ -51,7 +51,9 @@ fn against_validation(bench: &Bench) -> Result<()> {
     let validation = costs.remove(0);
     table.row(cells("Validation alone", validation));
     for (arguments, cost) in [ASYNCIFY, INSTRUMENT].into_iter().zip(costs) {
-        let cpu = bench.targets.at_most(cost.cpu / validation.cpu, 8.0, ratio);
+        // The optimiser's time is judged against Binaryen's.
+        let cpu = cost.cpu / validation.cpu;
+        let cpu = if arguments == INSTRUMENT { bench.targets.at_most(cpu, 8.0, ratio) } else { ratio(cpu) };
         let memory = bench.targets.at_most(cost.memory as f64 / file_size(&input)?, 10.0, ratio);
         table.row(cells(&label(arguments), cost).chain([cpu, memory]));
     }

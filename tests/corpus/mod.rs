@@ -18,12 +18,22 @@ fn same_under_suspension(program: &str, wasi: &Wasi, suspend: Suspend, levels: &
     levels.iter().map(run_at).collect()
 }
 
-/// Hosts size their buffers for Binaryen, so `binaryens_buffer` is the most that a capture may take.
-fn suspends_at_every_write(program: &str, levels: &[OptLevel], binaryens_buffer: usize) {
+/// What Binaryen's build of a program takes, from the one table that has those figures.
+fn binaryens_buffer(program: &str) -> usize {
+    let page =
+        fs::read_to_string(tools::repository("docs/performance.md")).unwrap().to_lowercase().replace("c++", "cxx");
+    let mut table = page.lines().skip_while(|line| !line.starts_with("| peak buffer"));
+    let column = table.next().unwrap().split('|').position(|heading| heading.trim() == program).unwrap();
+    let row = table.find(|line| line.starts_with("| binaryen")).unwrap();
+    row.split('|').nth(column).unwrap().trim().replace(',', "").parse().unwrap()
+}
+
+/// Hosts size their buffers for Binaryen, so no capture may take more.
+fn suspends_at_every_write(program: &str, levels: &[OptLevel]) {
     for run in same_under_suspension(program, &Wasi::new(), Suspend::At(&["fd_write"]), levels) {
         assert!(run.outcome.stdout.lines().last().unwrap().starts_with("checksum"));
         assert!(run.suspensions >= run.outcome.stdout.lines().count() as u64);
-        assert!(run.peak_buffer <= binaryens_buffer, "a capture took {} bytes", run.peak_buffer);
+        assert!(run.peak_buffer <= binaryens_buffer(program), "a capture took {} bytes", run.peak_buffer);
     }
 }
 
@@ -31,27 +41,27 @@ const EVERY_LEVEL: &[OptLevel] = &[OptLevel::O0, OptLevel::O2, OptLevel::O3, Opt
 
 #[test]
 fn lua() {
-    suspends_at_every_write("lua", EVERY_LEVEL, 1044);
+    suspends_at_every_write("lua", EVERY_LEVEL);
 }
 
 #[test]
 fn cxx() {
-    suspends_at_every_write("cxx", EVERY_LEVEL, 552);
+    suspends_at_every_write("cxx", EVERY_LEVEL);
 }
 
 #[test]
 fn sqlite() {
-    suspends_at_every_write("sqlite", &[OptLevel::O0, OptLevel::Oz], 812);
+    suspends_at_every_write("sqlite", &[OptLevel::O0, OptLevel::Oz]);
 }
 
 #[test]
 fn quickjs() {
-    suspends_at_every_write("quickjs", &[OptLevel::O3], 4192);
+    suspends_at_every_write("quickjs", &[OptLevel::O3]);
 }
 
 #[test]
 fn zstd() {
-    suspends_at_every_write("zstd", &[OptLevel::O0, OptLevel::O2], 504);
+    suspends_at_every_write("zstd", &[OptLevel::O0, OptLevel::O2]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Debug info describes the output, as told by the tools that users read it with.
 
 mod backtraces;
+mod descriptions;
 mod dropped;
 mod dwarf;
 mod guests;

@@ -15,7 +15,7 @@ const MODULE: &str = r#"(module
   (import "env" "pause" (func $pause (param i32) (result i32)))
   (memory 1)
   (func $unused (result i32) (i32.const 7001))
-  (func $thin (param i32) (result i32) (call $pause (i32.mul (local.get 0) (i32.const 7002))))
+  (func $thin (param i32) (result i32) (call $pause (i32.xor (local.get 0) (i32.const 7002))))
   (func (export "unmapped") (param i32) (result i32) (i32.div_s (local.get 0) (local.get 0)))
   (func (export "run") (param $n i32) (result i32)
     (loop $again

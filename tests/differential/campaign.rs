@@ -7,14 +7,18 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use fermata_testkit::quick_config;
 use fermata_testkit::wasmtime::{Engine, RegallocAlgorithm};
-use fermata_testkit::{Configuration, quick_config};
 use wasm_fermata::{Error, Options};
+
+use crate::differential::variation::Variation;
 
 /// What became of one case.
 pub enum Verdict {
     /// Both modules did the same, over this many suspensions.
     Same(usize),
+    /// Both did the same, and the output was only optimised.
+    SameWithoutInstrumentation,
     /// There is nothing to compare, for this reason.
     Skipped(&'static str),
     Failed(String),
@@ -22,12 +26,12 @@ pub enum Verdict {
 
 impl Verdict {
     /// Saves the module, so that it can be reduced to a file for `tests/cases`.
-    pub fn failure(kind: &str, seed: u64, wasm: &[u8], problem: &str) -> Self {
+    pub fn failure(kind: &str, seed: u64, variation: &Variation, wasm: &[u8], problem: &str) -> Self {
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
         let path = directory.join(format!("{kind}-{seed}.wat"));
         fs::create_dir_all(&directory).unwrap();
         fs::write(&path, wasmprinter::print_bytes(wasm).unwrap()).unwrap();
-        Self::Failed(format!("seed {seed}, {}: {problem}\n  {}", configuration(seed).name, path.display()))
+        Self::Failed(format!("seed {seed}, {}: {problem}\n  {}", variation.name, path.display()))
     }
 }
 
@@ -35,11 +39,6 @@ pub fn seeds(default_count: u64) -> Range<u64> {
     let variable = |name| env::var(name).ok().map(|value| value.parse().expect("a number"));
     let first = variable("FERMATA_SEED").unwrap_or(0);
     first..first + variable("FERMATA_CASES").unwrap_or(default_count)
-}
-
-pub fn configuration(seed: u64) -> &'static Configuration {
-    static ALL: LazyLock<Vec<Configuration>> = LazyLock::new(Configuration::all);
-    &ALL[seed as usize % ALL.len()]
 }
 
 /// Compiling is most of the cost of a case, so this engine takes the cheapest register allocator. Its frames are
@@ -58,9 +57,9 @@ pub fn transform(wasm: &[u8], options: &Options) -> Result<Result<Vec<u8>, Error
         .map_err(|_| "the transformation panicked".to_owned())
 }
 
-/// Prints the totals, and fails if a case did or if fewer than `percent` of them suspended.
+/// Prints the totals, and fails if a case did or if fewer than `percent` of the instrumented ones suspended.
 pub fn conclude(kind: &str, verdicts: &[Verdict], percent: usize) {
-    let (mut suspending, mut suspensions) = (0, 0);
+    let (mut suspending, mut suspensions, mut plain) = (0, 0, 0);
     let (mut skipped, mut failures) = (BTreeMap::<_, usize>::new(), Vec::new());
     for verdict in verdicts {
         match verdict {
@@ -68,15 +67,19 @@ pub fn conclude(kind: &str, verdicts: &[Verdict], percent: usize) {
                 suspending += usize::from(*count > 0);
                 suspensions += count;
             }
+            Verdict::SameWithoutInstrumentation => plain += 1,
             Verdict::Skipped(reason) => *skipped.entry(reason).or_default() += 1,
             Verdict::Failed(problem) => failures.push(problem.as_str()),
         }
     }
-    println!("{kind}: {} cases, of which {suspending} suspended, {suspensions} times in all", verdicts.len());
+    println!(
+        "{kind}: {} cases, of which {plain} were only optimised and {suspending} suspended, {suspensions} times in all",
+        verdicts.len()
+    );
     for (reason, count) in skipped {
         println!("{kind}: {count} skipped: {reason}");
     }
     assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures[..failures.len().min(30)].join("\n"));
     // A few seeds are no sample.
-    assert!(verdicts.len() < 100 || suspending * 100 >= verdicts.len() * percent, "too few cases suspend");
+    assert!(verdicts.len() < 100 || suspending * 100 >= (verdicts.len() - plain) * percent, "too few cases suspend");
 }

@@ -94,6 +94,7 @@ fn what_sound_runtimes_do_is_accepted() {
         "(loop (call $task) (br_if 1 (local.get $flag)) (call $stop_unwind) REWIND (br 0))",
         "(if (local.get $flag) (then UNWIND) (else (call $stop_rewind)))",
         "(if (local.get $flag) (then UNWIND (return))) (call $stop_rewind)",
+        "(if (local.get $flag) (then UNWIND)) (if (i32.load (i32.const 4)) (then (call $stop_rewind)))",
         "(block (br_if 0 (local.get $flag)) UNWIND (unreachable)) UNWIND",
         "(loop UNWIND (call $stop_unwind) (br 0))",
         "(loop UNWIND (call $only_stops) (br 0))",

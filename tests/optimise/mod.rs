@@ -2,6 +2,7 @@
 
 mod boundary;
 mod damage;
+mod heap;
 mod hints;
 mod inlining;
 mod inspect;

@@ -1,7 +1,7 @@
 //! Unused functions go, and identical ones become one.
 
 use fermata_testkit::{Clang, tools};
-use wasm_fermata::{OptLevel, Options};
+use wasm_fermata::{OptLevel, Options, Pass};
 
 use crate::optimise::inspect::{o2, result, survivors, transform};
 
@@ -9,10 +9,11 @@ use crate::optimise::inspect::{o2, result, survivors, transform};
 fn only_functions_that_nothing_reaches_are_removed() {
     let module = r#"(module
         (import "env" "spare" (func $spare_import))
-        (table 1 funcref)
+        (table (export "table") 1 funcref)
         (elem (i32.const 0) $in_table)
         (elem funcref (ref.func $in_segment))
-        (global funcref (ref.func $in_global))
+        (global (export "global") funcref (ref.func $in_global))
+        (func (export "fill") (table.init 1 (i32.const 0) (i32.const 0) (i32.const 1)))
         (start $start)
         (func $ping (call $pong))
         (func $pong (call $ping))
@@ -24,6 +25,21 @@ fn only_functions_that_nothing_reaches_are_removed() {
     let names = ["spare_import", "in_table", "in_segment", "in_global", "tail_called", "start", "ping", "pong"];
     assert_eq!(survivors(&transform(module, &o2().instrument(false)), &names), names[..6]);
     assert_eq!(survivors(&transform(module, &Options::new().instrument(false)), &names), names);
+}
+
+#[test]
+fn a_function_in_a_private_table_loses_its_body_unless_a_call_has_its_type() {
+    let module = r#"(module
+        (table funcref (elem $callable $uncallable))
+        (func $callable (result i32) (call $needed))
+        (func $uncallable (result i64) (call $spare))
+        (func $needed (result i32) (i32.const 42))
+        (func $spare (result i64) (i64.const 1))
+        (global $slot (export "slot") (mut i32) (i32.const 0))
+        (func (export "run") (result i32) (call_indirect (result i32) (global.get $slot))))"#;
+    let output = transform(module, &Options::new().instrument(false).pass(Pass::RemoveUnused));
+    assert_eq!(survivors(&output, &["needed", "spare"]), ["needed"]);
+    assert_eq!(result(output), 42);
 }
 
 #[test]
@@ -50,7 +66,7 @@ fn callers_merge_when_their_callees_have() {
             "(func ${name}_outer (result i32) (return_call ${name}_middle))
             (func ${name}_middle (result i32) (call ${name}_leaf))
             (func ${name}_leaf (result i32) (i32.const {value}))
-            (table funcref (elem ${name}_outer ${name}_middle ${name}_leaf))"
+            (table (export \"{name}\") funcref (elem ${name}_outer ${name}_middle ${name}_leaf))"
         )
     };
     let run = r#"(func (export "run") (result i32) (i32.sub (call $c_outer) (call $b_outer)))"#;
@@ -89,7 +105,7 @@ fn functions_with_line_tables_of_their_own_are_not_merged() {
     let source = "int first(int x) { return 1 / x; }
         int second(int x) { return 1 / x; }
         int (*volatile both[])(int) = {first, second};
-        int main(void) { return both[0](1); }";
+        int main(int count, char **arguments) { return both[count](1); }";
     // Either way, the module has the C library's DWARF.
     for (debug, expected) in [("-g", &["first", "second"][..]), ("-g0", &["first"])] {
         let linked = Clang::c().args(["-O2", debug]).source("main.c", source).build();

@@ -1,10 +1,10 @@
-// Usage: node.mjs BUFFER_MEMORY < STATEMENTS
-// Runs the statements that node.rs writes, suspending at every pause, and prints the number of suspensions.
+// Usage: node.mjs BUFFER_MEMORY INTERVAL < STATEMENTS
+// Runs the statements that node.rs writes, suspending at that interval, and prints the number of suspensions.
 import { readFileSync } from "node:fs";
 import { inspect, isDeepStrictEqual } from "node:util";
 import { Host } from "../kit/src/pause/host.mjs";
 
-const host = new Host(1, { memory: process.argv[2], start: 0, end: 65536 });
+const host = new Host(Number(process.argv[3]), { memory: process.argv[2], start: 0, end: 65536 });
 const sharedGlobal = () => new WebAssembly.Global({ value: "i32", mutable: true });
 const imports = {
   env: {

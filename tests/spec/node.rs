@@ -10,9 +10,15 @@ use wast::{WastArg, WastRet};
 
 use crate::spec::script::{Action, Command, Engine, Expectation};
 
-#[derive(Default)]
 pub struct Node {
     statements: Vec<String>,
+    suspends: bool,
+}
+
+impl Node {
+    pub fn new(suspends: bool) -> Self {
+        Self { statements: Vec::new(), suspends }
+    }
 }
 
 impl Engine for Node {
@@ -32,7 +38,7 @@ impl Engine for Node {
 
     fn finish(&mut self) -> Result<usize> {
         let mut node = tools::node();
-        node.arg(tools::repository("tests/spec/node.mjs")).arg(BUFFER_MEMORY);
+        node.arg(tools::repository("tests/spec/node.mjs")).args([BUFFER_MEMORY, if self.suspends { "1" } else { "0" }]);
         let outcome = run_with_input(&mut node, self.statements.join(";\n").as_bytes());
         ensure!(outcome.code == 0, "{}", outcome.stderr);
         Ok(outcome.stdout.trim().parse()?)

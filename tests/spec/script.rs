@@ -58,12 +58,12 @@ struct Script<'a> {
     engine: Box<dyn Engine>,
     /// For the modules as the suite has them.
     plain: &'a Options,
-    /// For the modules with pauses.
-    injected: Options,
+    /// For the modules with pauses. Without it, the modules are only optimised.
+    injected: Option<Options>,
     tally: Tally,
 }
 
-pub fn run(path: &Path, name: &Path, configuration: &Configuration) -> Tally {
+pub fn run(path: &Path, name: &Path, configuration: &Configuration, suspends: bool) -> Tally {
     let is_legacy = name.starts_with("legacy");
     let text = fs::read_to_string(path).unwrap();
     let text = if is_legacy { unfold::legacy_try(&text) } else { text };
@@ -78,14 +78,14 @@ pub fn run(path: &Path, name: &Path, configuration: &Configuration) -> Tally {
     let globals = if links { Globals::Imported } else { Globals::Private };
     let mut script = Script {
         name,
-        engine: if is_legacy { Box::new(Node::default()) } else { Box::new(Wasmtime::new()) },
+        engine: if is_legacy { Box::new(Node::new(suspends)) } else { Box::new(Wasmtime::new(suspends)) },
         plain: &configuration.options,
-        injected: configuration.options.clone().memory(BUFFER_MEMORY).globals(globals),
+        injected: suspends.then(|| configuration.options.clone().memory(BUFFER_MEMORY).globals(globals)),
         tally: Tally::default(),
     };
     for directive in directives {
         let span = directive.span();
-        let place = || format!("{}:{}", name.display(), span.linecol_in(&text).0 + 1);
+        let place = || format!("{}:{} with {}", name.display(), span.linecol_in(&text).0 + 1, configuration.name);
         match script.directive(directive) {
             Ok(None) => {}
             Ok(Some(reason)) => script.tally.skip(place(), reason),
@@ -149,8 +149,14 @@ impl Script<'_> {
 
     /// Returns the module with pauses, transformed. Without them it has to stay valid too.
     fn transform(&mut self, wasm: &[u8]) -> Result<Vec<u8>> {
-        Validator::new_with_features(WasmFeatures::all()).validate_all(&prepare::transform(wasm, self.plain)??)?;
-        let output = prepare::suspending(wasm, &self.injected)?;
+        let output = match &self.injected {
+            Some(options) => {
+                Validator::new_with_features(WasmFeatures::all())
+                    .validate_all(&prepare::transform(wasm, self.plain)??)?;
+                prepare::suspending(wasm, options)?
+            }
+            None => prepare::transform(wasm, &self.plain.clone().instrument(false))??,
+        };
         self.tally.modules += 1;
         Ok(output)
     }

@@ -54,9 +54,9 @@ pub struct Wasmtime {
 }
 
 impl Wasmtime {
-    pub fn new() -> Self {
+    pub fn new(suspends: bool) -> Self {
         let buffer = Buffer { memory: BUFFER_MEMORY, range: 0..BUFFER_PAGES << 16 };
-        let mut host = Host::new(quick_engine(), Schedule::Thinning, buffer);
+        let mut host = Host::new(quick_engine(), if suspends { Schedule::Thinning } else { Schedule::Never }, buffer);
         host.store.data_mut().max_pauses = 100_000_000;
         let env = format!(
             r#"(module

@@ -4,10 +4,13 @@
 
 mod failures;
 mod guest;
+mod host_exceptions;
 mod libc;
 mod linking;
+mod overflows;
 mod polling;
 mod reactors;
 mod run_command;
+mod stack_pointer;
 mod tasks;
 mod toolchains;

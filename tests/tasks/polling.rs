@@ -108,6 +108,11 @@ impl Host {
             let (memory, host) = memory_and_state(&mut caller);
             host.read(memory, fd, bytes_read)
         };
+        let take_a_second = |mut caller: Context, _: u32, _: u32| {
+            caller.data_mut().1.now += SECOND;
+            0
+        };
+        embedding.linker.func_wrap(WASI, "fd_tell", take_a_second).unwrap();
         embedding.linker.func_wrap(WASI, "clock_time_get", clock_time_get).unwrap();
         embedding.linker.func_wrap(WASI, "fd_fdstat_get", fd_fdstat_get).unwrap();
         embedding.linker.func_wrap(WASI, "poll_oneoff", poll_oneoff).unwrap();
@@ -121,6 +126,11 @@ impl Host {
 fn an_idle_program_polls_once_for_each_deadline_and_equal_ones_keep_their_order() {
     assert_eq!(Host::default().run("sleepers"), ("1 3 2 0".into(), 3));
     assert_eq!(Host::default().run("many_sleepers").1, 500);
+}
+
+#[test]
+fn a_sleeper_wakes_at_the_first_yield_after_its_deadline() {
+    assert_eq!(Host::default().run("busy_neighbour").0, "3");
 }
 
 #[test]

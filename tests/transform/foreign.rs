@@ -176,6 +176,8 @@ fn a_javascript_exception_in_a_legacy_handler_is_kept_or_traps() {
     let module = module(
         r#"(import "env" "raise" (func $raise))
         (tag $own (param i32))
+        (func (export "earlier")
+          try (throw $own (i32.const 1)) catch_all (drop (call $pause (i32.const 2))) rethrow 0 end)
         (func (export "swallows") (result i32)
           try (result i32) (call $raise) (i32.const -1) catch $own catch_all (call $pause (i32.const 2)) end)
         (func (export "rethrows") (result i32)

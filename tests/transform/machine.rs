@@ -171,7 +171,7 @@ pub fn compile(module: &str, options: &Options) -> Module {
     Module::new(quick_engine(), transform(module, options).wasm).unwrap()
 }
 
-fn pause(mut caller: Caller<Pauses>, argument: i32) -> Result<i32> {
+pub fn pause(mut caller: Caller<Pauses>, argument: i32) -> Result<i32> {
     caller.data_mut().calls.push(argument);
     let [get_state, stop_rewind, start_unwind] = ["get_state", "stop_rewind", "start_unwind"]
         .map(|name| caller.get_export(&format!("asyncify_{name}")).unwrap().into_func().unwrap());

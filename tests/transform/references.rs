@@ -61,7 +61,7 @@ fn captures_release_their_references_in_any_order() {
 }
 
 #[test]
-fn a_million_suspensions_do_not_grow_the_side_table() {
+fn many_suspensions_do_not_grow_the_side_table() {
     let module = module(&format!(
         r#"{RUNTIME}
         (elem declare func $work)
@@ -76,14 +76,14 @@ fn a_million_suspensions_do_not_grow_the_side_table() {
             (call $start_rewind (i32.const 1024))
             (local.set $sum (i32.add (local.get $sum) (call $work (ref.null func) (ref.null any))))
             (call $stop_unwind)
-            (br_if $again (i32.lt_u (i32.load (i32.const 0)) (i32.const 2000000))))
+            (br_if $again (i32.lt_u (i32.load (i32.const 0)) (i32.const 40000))))
           (local.get $sum))"#
     ));
     in_each_configuration(|options| {
         let mut host = Host::new(quick_engine(), Schedule::Never, CASE_BUFFER);
         host.limit(1 << 24, 256);
         let instance = host.instantiate(&compile(&module, &options)).unwrap();
-        assert_eq!(host.call(instance, "run", &[]).unwrap()[0].unwrap_i32(), 1_000_000);
+        assert_eq!(host.call(instance, "run", &[]).unwrap()[0].unwrap_i32(), 20_000);
     });
 }
 

@@ -150,5 +150,5 @@ placements! {
     Recursive: "its function is in a cycle of calls",
     OverBudget: "its chain of calls has taken 1,024 more bytes of stack already",
     NoFrame: "no stack pointer is known, or its function cannot be given a frame",
-    Unanalysed: "its function has too many allocations to follow",
+    Unanalysed: "its function is too tangled, or has too many allocations, to follow",
 }

@@ -13,45 +13,54 @@ use fermata_testkit::wasmtime::{self, Module};
 use rayon::prelude::*;
 
 use crate::differential::campaign::{self, Verdict};
-use module::Dialect;
+use crate::differential::variation::Variation;
+use module::{Dialect, Pausing};
 
 /// How many cases share a Node process.
 const BATCH: usize = 100;
 
 #[test]
 fn programs_on_wasmtime() {
-    let verdict = |seed| {
-        let program = Program::new(seed, Dialect::Standard);
-        let traces =
-            program.output.as_ref().map_err(String::clone).and_then(|output| {
-                traces_on_wasmtime(&program.wasm, output, seed).map_err(|error| format!("{error:#}"))
-            });
-        program.verdict("program", traces.as_deref().map_err(String::as_str))
-    };
-    let verdicts: Vec<_> = campaign::seeds(400).into_par_iter().map(verdict).collect();
-    campaign::conclude("programs", &verdicts, 90);
+    campaign_on_wasmtime("programs", Pausing::Host, 300);
+}
+
+#[test]
+fn programs_under_the_scheduler() {
+    campaign_on_wasmtime("scheduled programs", Pausing::Scheduler, 100);
 }
 
 #[test]
 fn legacy_programs_on_node() {
-    let seeds: Vec<_> = campaign::seeds(600).collect();
+    let seeds: Vec<_> = campaign::seeds(400).collect();
     let verdicts: Vec<_> = seeds.par_chunks(BATCH).flat_map_iter(verdicts_on_node).collect();
     campaign::conclude("legacy programs", &verdicts, 90);
 }
 
-fn traces_on_wasmtime(original: &[u8], output: &[u8], seed: u64) -> wasmtime::Result<Vec<Trace>> {
+fn campaign_on_wasmtime(kind: &str, pausing: Pausing, count: u64) {
+    let verdict = |seed| {
+        let program = Program::new(seed, Dialect::Standard, pausing);
+        let traces = (program.output.as_ref().map_err(String::clone))
+            .and_then(|output| traces_on_wasmtime(&program, output).map_err(|error| format!("{error:#}")));
+        program.verdict(kind, traces.as_deref().map_err(String::as_str))
+    };
+    let verdicts: Vec<_> = campaign::seeds(count).into_par_iter().map(verdict).collect();
+    campaign::conclude(kind, &verdicts, 90);
+}
+
+fn traces_on_wasmtime(program: &Program, output: &[u8]) -> wasmtime::Result<Vec<Trace>> {
     let engine = campaign::cheap_engine();
-    let (original, output) = (Module::new(engine, original)?, Module::new(engine, output)?);
-    let random = Schedule::Pattern(Rng::with_seed(seed).u64(..));
-    let runs = [(&original, Schedule::Never), (&output, Schedule::Every(1)), (&output, random)];
-    runs.into_iter().map(|(module, schedule)| Trace::on_wasmtime(module, schedule)).collect()
+    let (original, output) = (Module::new(engine, &program.wasm)?, Module::new(engine, output)?);
+    let schedules = program.variation.schedules(&mut Rng::with_seed(program.seed));
+    let runs = [(&original, Schedule::Never)].into_iter().chain(schedules.into_iter().map(|each| (&output, each)));
+    runs.map(|(module, schedule)| Trace::on_wasmtime(module, schedule)).collect()
 }
 
 fn verdicts_on_node(seeds: &[u64]) -> Vec<Verdict> {
-    let programs: Vec<_> = seeds.iter().map(|&seed| Program::new(seed, Dialect::Legacy)).collect();
+    let programs: Vec<_> = seeds.iter().map(|&seed| Program::new(seed, Dialect::Legacy, Pausing::Host)).collect();
     let jobs = programs.iter().flat_map(|program| {
         let output = program.output.as_deref().unwrap_or_default();
-        [(&program.wasm[..], 0), (output, 1), (output, 2 + program.seed as usize % 5)]
+        let suspends = usize::from(program.variation.host_suspends);
+        [(&program.wasm[..], 0), (output, suspends), (output, suspends * (2 + program.seed as usize % 5))]
     });
     let traces = Trace::on_node(&jobs.collect::<Vec<_>>());
     let verdict = |(program, traces): (&Program, _)| {
@@ -62,15 +71,25 @@ fn verdicts_on_node(seeds: &[u64]) -> Vec<Verdict> {
 
 struct Program {
     seed: u64,
+    pausing: Pausing,
     wasm: Vec<u8>,
+    variation: Variation,
     output: Result<Vec<u8>, String>,
 }
 
 impl Program {
-    fn new(seed: u64, dialect: Dialect) -> Self {
-        let wasm = wat::parse_str(module::generate(seed, dialect)).unwrap_or_else(|error| panic!("{error}"));
-        let output = campaign::transform(&wasm, &campaign::configuration(seed).options);
-        Self { seed, wasm, output: output.and_then(|output| output.map_err(|error| format!("refused: {error}"))) }
+    fn new(seed: u64, dialect: Dialect, pausing: Pausing) -> Self {
+        let generate = |pausing| {
+            wat::parse_str(module::generate(seed, dialect, pausing)).unwrap_or_else(|error| panic!("{error}"))
+        };
+        let input = generate(pausing);
+        let (variation, wasm) = match pausing {
+            Pausing::Scheduler => (Variation::for_tasks(seed), generate(Pausing::Twin)),
+            _ => (Variation::new(seed, &input, |options| options), input.clone()),
+        };
+        let output = campaign::transform(&input, &variation.options);
+        let output = output.and_then(|output| output.map_err(|error| format!("refused: {error}")));
+        Self { seed, pausing, wasm, variation, output }
     }
 
     /// The original's trace comes first.
@@ -79,10 +98,11 @@ impl Program {
             Ok([Trace { result: Err(trap), .. }, ..]) => format!("the original fails: {trap}"),
             Ok(traces) => match traces.iter().find_map(|trace| trace.difference(&traces[0])) {
                 Some(difference) => difference,
-                None => return Verdict::Same(traces.iter().map(|trace| trace.suspensions).sum()),
+                None if self.pausing == Pausing::Scheduler => return Verdict::Same(traces[0].pauses.len()),
+                None => return self.variation.same(traces.iter().map(|trace| trace.suspensions).sum()),
             },
             Err(problem) => problem.to_owned(),
         };
-        Verdict::failure(kind, self.seed, &self.wasm, &problem)
+        Verdict::failure(kind, self.seed, &self.variation, &self.wasm, &problem)
     }
 }

@@ -13,6 +13,17 @@ pub enum Dialect {
     Legacy,
 }
 
+/// What a call of `$pause` does, apart from telling the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pausing {
+    /// The host may suspend.
+    Host,
+    /// It yields to another task, and traps unless that has run.
+    Scheduler,
+    /// Nothing. The program is the same as for the scheduler otherwise.
+    Twin,
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct Signature {
     pub params: Vec<Type>,
@@ -34,7 +45,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn new(rng: &mut Rng, dialect: Dialect) -> Self {
+    fn new(rng: &mut Rng, dialect: Dialect, pausing: Pausing) -> Self {
         let is_standard = dialect == Dialect::Standard;
         let mut types = vec![I32];
         for _ in 0..rng.usize(..4) {
@@ -57,7 +68,7 @@ impl Plan {
             }
             functions.insert(0, signature);
         }
-        let address = if is_standard && rng.u8(..8) == 0 { "i64" } else { "i32" };
+        let address = if is_standard && pausing == Pausing::Host && rng.u8(..8) == 0 { "i64" } else { "i32" };
         Self { dialect, types, tags, functions, tail_calls: rng.bool(), changes_table: rng.u8(..4) == 0, address }
     }
 
@@ -70,25 +81,54 @@ impl Plan {
     }
 }
 
-pub fn generate(seed: u64, dialect: Dialect) -> String {
+pub fn generate(seed: u64, dialect: Dialect, pausing: Pausing) -> String {
     let rng = &mut Rng::with_seed(seed);
-    let plan = Plan::new(rng, dialect);
-    let mut fields = declarations(&plan, rng);
+    let plan = Plan::new(rng, dialect, pausing);
+    let mut fields = declarations(&plan, rng, pausing);
     fields.extend((0..plan.import()).map(|function| Body::function(&plan, rng, function)));
-    fields.push(Body::run(&plan, rng));
+    let prelude = if pausing == Pausing::Scheduler { START_SPINNER } else { "" };
+    let prelude = prelude.replace("SLOT", &plan.functions.len().to_string());
+    fields.push(Body::run(&plan, rng, &prelude));
     format!("(module\n{})", fields.join("\n"))
 }
 
-fn declarations(plan: &Plan, rng: &mut Rng) -> Vec<String> {
+/// The scheduler's memory is where a host's buffer would be.
+const START_SPINNER: &str = "(call $init (i32.const 32768) (i32.const 28672) (i32.const 0))
+    (call $spawn (i32.const 61440) (i32.const 1024) (i32.const 0) (i32.const 0) (i32.const SLOT) (i32.const 0) (i32.const 0))";
+
+const YIELDING_PAUSE: &str = r#"
+    (import "env" "pause" (func $tell (type $pause)))
+    (import "fermata" "init" (func $init (param i32 i32 i32)))
+    (import "fermata" "spawn" (func $spawn (param i32 i32 i32 i32 i32 i32 i32)))
+    (import "fermata" "yield" (func $yield))
+    (global $has_spun (mut i32) (i32.const 0))
+    (func $spinner (type $pause) (loop (global.set $has_spun (i32.const 1)) (call $yield) (br 0)) (i32.const 0))
+    (func $pause (type $pause)
+      (global.set $has_spun (i32.const 0))
+      (call $yield)
+      (if (i32.eqz (global.get $has_spun)) (then unreachable))
+      (call $tell (local.get 0)))"#;
+
+fn declarations(plan: &Plan, rng: &mut Rng, pausing: Pausing) -> Vec<String> {
     let address = plan.address;
     let mut fields = Vec::new();
     for (index, Signature { params, results }) in plan.functions.iter().enumerate() {
         fields.push(format!("(type $s{index} (func {} {}))", list("param", params), list("result", results)));
     }
-    fields.push(format!(r#"(import "env" "pause" (func $pause (type $s{})))"#, plan.import()));
+    let pause = if pausing == Pausing::Scheduler {
+        YIELDING_PAUSE
+    } else {
+        r#"(import "env" "pause" (func $pause (type $pause)))"#
+    };
+    fields.push(r#"(import "env" "raise" (func $raise))"#.to_owned());
+    fields.push(pause.replace("(type $pause)", &format!("(type $s{})", plan.import())));
+    if !plan.tags.is_empty() {
+        fields.push(r#"(tag $raised) (func (export "raise") (throw $raised))"#.to_owned());
+    }
     fields.extend(plan.tags.iter().enumerate().map(|(tag, types)| format!("(tag $t{tag} {})", list("param", types))));
 
-    let names: Vec<_> = (0..plan.functions.len()).map(|function| plan.name(function)).collect();
+    let mut names: Vec<_> = (0..plan.functions.len()).map(|function| plan.name(function)).collect();
+    names.extend((pausing == Pausing::Scheduler).then(|| "$spinner".to_owned()));
     let export = if rng.u8(..4) == 0 { r#"(export "table")"# } else { "" };
     fields.push(format!("(table $functions {export} {address} funcref (elem {}))", names.join(" ")));
     fields.push(format!(

@@ -14,6 +14,7 @@ use wasm_fermata::Error;
 use wasm_smith::{Config, InstructionKind, InstructionKinds, MemoryOffsetChoices};
 
 use crate::differential::campaign::{self, Verdict};
+use crate::differential::variation::Variation;
 use observe::observe;
 use probes::Probes;
 
@@ -29,22 +30,23 @@ fn wasm_smith_modules() {
 fn verdict(seed: u64) -> Verdict {
     let mut rng = Rng::with_seed(seed);
     let wasm = inject(&generate(&mut rng), &mut Probes::new(rng.fork())).unwrap();
-    compare(&wasm, seed, &mut rng).unwrap_or_else(|problem| Verdict::failure("smith", seed, &wasm, &problem))
+    let variation = Variation::new(seed, &wasm, |options| options.memory(BUFFER_MEMORY));
+    compare(&wasm, seed, &variation, &mut rng)
+        .unwrap_or_else(|problem| Verdict::failure("smith", seed, &variation, &wasm, &problem))
 }
 
-fn compare(wasm: &[u8], seed: u64, rng: &mut Rng) -> Result<Verdict, String> {
-    let output = match campaign::transform(wasm, &campaign::configuration(seed).options.clone().memory(BUFFER_MEMORY))?
-    {
+fn compare(wasm: &[u8], seed: u64, variation: &Variation, rng: &mut Rng) -> Result<Verdict, String> {
+    let output = match campaign::transform(wasm, &variation.options)? {
         Ok(output) => output,
         Err(Error::UninhabitedResult { .. }) => return Ok(Verdict::Skipped("a result type has no value")),
         Err(error) => return Err(format!("refused: {error}")),
     };
-    let schedules = [Schedule::Every(1), Schedule::Pattern(rng.u64(..))];
+    let schedules = variation.schedules(rng);
     let observe_on = |engine| -> Result<_, String> {
         let original = Module::new(engine, wasm).map_err(|error| format!("the original: {error:#}"))?;
         let output = Module::new(engine, &output).map_err(|error| format!("the output: {error:#}"))?;
         let expected = observe(&original, &original, Schedule::Never, seed);
-        Ok((expected, schedules.map(|schedule| observe(&output, &original, schedule, seed))))
+        Ok((expected, Vec::from_iter(schedules.iter().map(|&schedule| observe(&output, &original, schedule, seed)))))
     };
     let (mut expected, mut actual) = observe_on(campaign::cheap_engine())?;
     // A probe can overwrite the local that holds a charge of fuel, and then nothing ends a recursion.
@@ -68,7 +70,7 @@ fn compare(wasm: &[u8], seed: u64, rng: &mut Rng) -> Result<Verdict, String> {
         }
         suspensions += actual.suspensions;
     }
-    Ok(Verdict::Same(suspensions))
+    Ok(variation.same(suspensions))
 }
 
 fn generate(rng: &mut Rng) -> Vec<u8> {
@@ -107,7 +109,8 @@ fn config(rng: &mut Rng) -> Config {
         threads_enabled: rng.u8(..8) == 0,
         disallow_traps: rng.u8(..4) == 0,
         allow_start_export: rng.u8(..16) == 0,
-        export_everything: true,
+        export_everything: rng.u8(..3) > 0,
+        min_exports: 3,
         min_types: 1,
         max_types: 4,
         min_funcs: 2,

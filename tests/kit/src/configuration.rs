@@ -42,7 +42,8 @@ impl Configuration {
         })
     }
 
-    fn level(level: OptLevel) -> Self {
+    /// One level, and nothing else.
+    pub fn level(level: OptLevel) -> Self {
         Self { name: format!("-{level:?}"), options: Options::new().level(level), multi_value: true }
     }
 }

@@ -1,5 +1,6 @@
 /* For a scripted host, whose clock moves only when it is read or waited on. */
 #include <poll.h>
+#include <wasi/api.h>
 
 #include "scenario.h"
 
@@ -25,6 +26,22 @@ static void *nap_in_order(void *number) {
 
 static void many_sleepers(void) { run_all(nap_in_order, 500); }
 
+static int has_woken;
+
+/* After many quick turns, each of its turns takes a second of the host's time. */
+static void *slow_down(void *unused) {
+  for (int turn = 0; turn < 300; turn++) fermata_yield();
+  for (__wasi_filesize_t ignored; !has_woken; fermata_yield()) (void)__wasi_fd_tell(0, &ignored);
+  return NULL;
+}
+
+static void busy_neighbour(void) {
+  fermata_spawn(slow_down, NULL);
+  fermata_sleep(2500 * MS);
+  has_woken = 1;
+  printf("%d", (int)(now() / FERMATA_SECOND));
+}
+
 static char **descriptors;
 
 static void *read_one(void *number) {
@@ -46,7 +63,7 @@ static void *poll_all(void *unused) {
 }
 
 int main(int argc, char **argv) {
-  RUN(sleepers); RUN(many_sleepers);
+  RUN(sleepers); RUN(many_sleepers); RUN(busy_neighbour);
   descriptors = argv + 2;
   if (!strcmp(argv[1], "read")) run_all(read_one, argc - 2);
   if (!strcmp(argv[1], "poll")) run_all(poll_all, 2);

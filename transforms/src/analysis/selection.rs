@@ -105,6 +105,11 @@ impl Selection {
         }
     }
 
+    /// Whether it leaves out any function or call that could otherwise suspend.
+    pub fn cuts(&self) -> bool {
+        self.ignore_indirect || self.only.is_some() || !self.removed.is_empty()
+    }
+
     /// The functions that any list names.
     pub fn mentioned(&self) -> FunctionSet {
         self.added.iter().chain(&self.removed).chain(self.only.iter().flatten()).copied().collect()

@@ -17,7 +17,7 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
     if is_beyond_us(code) {
         return false;
     }
-    let (pinned, runs) = (settings.pinned_locals(code.function), |pass| settings.passes.contains(pass));
+    let (pinned, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
     for round in 0..MOST_ROUNDS {
         let before = code.instrs.len();
         if runs(Pass::PropagateLocals) || runs(Pass::LocalCse) {
@@ -51,7 +51,7 @@ pub fn finish(code: &mut Code, settings: &OptimiseSettings) -> bool {
     if is_beyond_us(code) {
         return false;
     }
-    let (pinned, runs) = (settings.pinned_locals(code.function), |pass| settings.passes.contains(pass));
+    let (pinned, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
     tidy(code, settings, true);
     if runs(Pass::StackIr) && stack::keep_on_stack(code, pinned) && dead::remove(code, pinned) {
         tidy(code, settings, false);

@@ -26,7 +26,7 @@ mod unused;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{FunctionSet, Runtime, Selection};
-use crate::ir::{FuncId, Module};
+use crate::ir::{Code, FuncId, Module};
 use crate::progress::{Observer, Phase, Tracker};
 use crate::{Allocation, InlineLimits, OptLevel};
 
@@ -79,9 +79,9 @@ impl OptimiseSettings<'_> {
         self.is_listed(module, id) || self.is_runtime(module, id)
     }
 
-    /// How many of a function's locals debug info knows by their indices.
-    fn pinned_locals(&self, id: FuncId) -> usize {
-        self.variables.get(&id).copied().unwrap_or(0)
+    /// How many of a function's locals debug info knows by their indices. One that was emptied has lost them.
+    fn pinned_locals(&self, code: &Code) -> usize {
+        self.variables.get(&code.function).map_or(0, |&count| count.min(code.locals.len()))
     }
 }
 
@@ -102,11 +102,8 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
         merge::merge(module, settings);
     }
 
-    // With indirect calls ignored, a direct one would carry suspension where the user meant to cut it off.
-    if runs(Pass::Directize)
-        && !settings.awaits_lists
-        && !settings.selection.as_ref().is_some_and(|selection| selection.ignore_indirect)
-    {
+    // Where the user has cut suspension off, it matters whether a call is direct: that decides which calls are sites.
+    if runs(Pass::Directize) && !settings.awaits_lists && !settings.selection.as_ref().is_some_and(Selection::cuts) {
         direct_calls::directize(module, settings);
     }
 

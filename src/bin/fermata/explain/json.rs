@@ -1,7 +1,7 @@
 //! Explanations for programs. docs/diagnosing.md lists the fields.
 
 use serde_json::{Value, json};
-use wasm_fermata::{Chain, ChainEnd, Explanation, FunctionInfo, Obstacle, Verdict};
+use wasm_fermata::{Allocation, Chain, ChainEnd, Explanation, FunctionInfo, Obstacle, Placement, Verdict};
 
 use super::summary::{Measured, Summary};
 use crate::terminal::is_unprintable;
@@ -68,6 +68,7 @@ pub fn summary(summary: &Summary) -> String {
         "indirect_calls": indirect_calls.collect::<Value>(),
         "growth": summary.growth.iter().map(measurements).collect::<Value>(),
         "frames": summary.frames.iter().map(measurements).collect::<Value>(),
+        "allocations": summary.allocations.iter().map(allocation).collect::<Value>(),
     });
     pretty(&summary)
 }
@@ -79,6 +80,17 @@ fn measurements((function, measured): &Measured) -> Value {
         "size_before": measured.size_before,
         "size_after": measured.size_after,
         "frame_size": measured.frame_size,
+    })
+}
+
+fn allocation(allocation: &Allocation) -> Value {
+    let moved = allocation.placement == Placement::Moved;
+    json!({
+        "function": { "index": allocation.index, "name": allocation.function },
+        "allocator": allocation.allocator,
+        "size": allocation.size,
+        "moved": moved,
+        "reason": (!moved).then(|| allocation.placement.to_string()),
     })
 }
 

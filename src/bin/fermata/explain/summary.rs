@@ -1,8 +1,8 @@
-//! The four rankings that describe a whole module.
+//! The rankings and lists that describe a whole module.
 
 use std::cmp::Reverse;
 
-use wasm_fermata::{Explanation, FunctionInfo, ImportCost, IndirectCost, InstrumentedFunction, Report};
+use wasm_fermata::{Allocation, Explanation, FunctionInfo, ImportCost, IndirectCost, InstrumentedFunction, Report};
 
 pub struct Summary<'e> {
     pub functions: usize,
@@ -11,6 +11,8 @@ pub struct Summary<'e> {
     pub indirect_calls: Vec<IndirectCost<'e>>,
     pub growth: Vec<Measured<'e>>,
     pub frames: Vec<Measured<'e>>,
+    /// All of them, since they have no rank.
+    pub allocations: Vec<Allocation>,
 }
 
 pub type Measured<'e> = (&'e FunctionInfo, InstrumentedFunction);
@@ -32,6 +34,7 @@ impl<'e> Summary<'e> {
             indirect_calls: explanation.indirect_costs().into_iter().take(rows).collect(),
             growth: ranked(|function| function.size_after.saturating_sub(function.size_before)),
             frames: ranked(|function| function.frame_size),
+            allocations: report.allocations.clone(),
         }
     }
 }

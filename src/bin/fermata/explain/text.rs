@@ -1,6 +1,6 @@
 //! Explanations for people.
 
-use wasm_fermata::{Chain, ChainEnd, Explanation, FunctionInfo, Verdict};
+use wasm_fermata::{Allocation, Chain, ChainEnd, Explanation, FunctionInfo, Placement, Verdict};
 
 use super::summary::Summary;
 use crate::terminal::printable;
@@ -66,7 +66,21 @@ pub fn summary(summary: &Summary) -> String {
         table("Indirect call types, by the instrumented functions that reach them:", indirect_calls),
         table("Functions that grow most, in bytes:", growth),
         table("Largest frames, in bytes:", frames),
+        allocations(&summary.allocations),
     ])
+}
+
+fn allocations(allocations: &[Allocation]) -> Vec<String> {
+    if allocations.is_empty() {
+        return Vec::new();
+    }
+    let (moved, kept): (Vec<_>, Vec<_>) = allocations.iter().partition(|each| each.placement == Placement::Moved);
+    let heading = format!("{} of {} allocations move to the stack:", moved.len(), allocations.len());
+    let line = |Allocation { function, allocator, size, placement, .. }: &Allocation| {
+        let size = size.map_or(String::new(), |size| format!(" for {size} bytes"));
+        format!("  `{function}` calls `{allocator}`{size}: {placement}")
+    };
+    [heading].into_iter().chain(moved.into_iter().chain(kept).map(line)).collect()
 }
 
 /// A table without rows is left out.

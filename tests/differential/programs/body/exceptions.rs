@@ -9,6 +9,7 @@ impl Body<'_> {
         self.leave(false, |body| match (body.plan.dialect, handler) {
             (Dialect::Legacy, Some(depth)) if body.rng.u8(..4) > 0 => body.emit(format!("rethrow {}", depth + 1)),
             (Dialect::Standard, _) if body.rng.u8(..3) == 0 => body.emit("local.get $exception br_on_null 0 throw_ref"),
+            _ if body.rng.u8(..4) == 0 => body.emit("call $raise unreachable"),
             _ => {
                 body.values(&body.plan.tags[tag]);
                 body.emit(format!("throw $t{tag}"));

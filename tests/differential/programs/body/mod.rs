@@ -66,9 +66,10 @@ impl<'a> Body<'a> {
     }
 
     /// The export, which calls each function and survives its exceptions.
-    pub fn run(plan: &'a Plan, rng: &'a mut Rng) -> String {
+    pub fn run(plan: &'a Plan, rng: &'a mut Rng, prelude: &str) -> String {
         let mut body = Self::new(plan, rng, None, &[], &[I32]);
         body.budget = 0;
+        body.emit(prelude);
         for function in [0].into_iter().chain(0..plan.import()) {
             let (open, close) = match plan.dialect {
                 _ if plan.tags.is_empty() => ("", ""),

@@ -12,7 +12,7 @@ for (const [index, interval] of process.argv.slice(2).entries()) {
   let guest, result;
   try {
     const module = new WebAssembly.Module(readFileSync(`${index}`));
-    guest = new WebAssembly.Instance(module, { env: { pause: host.pause } }).exports;
+    guest = new WebAssembly.Instance(module, { env: { pause: host.pause, raise: () => guest.raise() } }).exports;
     result = host.call(guest, "run", []);
   } catch (error) {
     result = error instanceof WebAssembly.Exception ? "uncaught exception" : error.message;

@@ -1,13 +1,13 @@
 //! Runs a *case*: a module that imports `env.pause`, exports `run` and `memory`, and leaves the upper half of the
-//! first page to the buffer.
+//! first page to the buffer. It may import `env.raise`, which passes on what its export `raise` throws.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hasher};
 
 use wasmtime::error::Context;
-use wasmtime::{Module, Result};
+use wasmtime::{Caller, Extern, Module, Result};
 
-use super::{Buffer, Host, Schedule};
+use super::{Buffer, Host, Schedule, State};
 use crate::{run, tools};
 
 /// The buffer of a case.
@@ -32,6 +32,11 @@ impl Trace {
     /// Runs a case on wasmtime.
     pub fn on_wasmtime(module: &Module, schedule: Schedule) -> Result<Self> {
         let mut host = Host::new(module.engine(), schedule, CASE_BUFFER);
+        host.linker.func_wrap("env", "raise", |mut caller: Caller<State>| {
+            let raise =
+                caller.get_export("raise").and_then(Extern::into_func).context("the case exports no `raise`")?;
+            raise.call(&mut caller, &[], &mut [])
+        })?;
         let instance = host.instantiate(module)?;
         let result = host.call(instance, "run", &[]);
         let memory = instance.get_memory(&mut host.store, "memory").context("the case exports no memory")?;

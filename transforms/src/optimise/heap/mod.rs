@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::OptimiseSettings;
 use crate::analysis::{Analysis, Components, Selection, reach, stack_pointer};
-use crate::ir::{Callee, Code, FuncId, Module};
+use crate::ir::{Call, Callee, Code, FuncId, Module, Op};
 use crate::{Allocation, Placement};
 pub use allocators::Allocators;
 use allocators::Role;
@@ -83,6 +83,13 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
     let (pointer, names) = (stack_pointer::find(module), module.display_names());
     let (mut summaries, mut deepest, mut bodies, mut report) =
         (FxHashMap::default(), vec![0; of.len()], Vec::new(), Vec::new());
+    let describe = |id: FuncId, allocator: FuncId, size, placement| Allocation {
+        index: id.0,
+        function: names[id].to_string(),
+        allocator: names[allocator].to_string(),
+        size,
+        placement,
+    };
     for node in postorder {
         let (id, next) = (FuncId(node as u32), successors(node));
         let below = next.iter().map(|&next| deepest[of[next]]).max().unwrap_or(0);
@@ -94,6 +101,12 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
         let Some((summary, mut sites)) =
             escapes::follow(&code, &Knowledge { roles: &roles, summaries: &summaries, may_suspend })
         else {
+            let calls = code.instrs.iter().filter_map(|instr| match instr.op {
+                Op::Call(Call { callee: Callee::Direct(callee), .. }) => Some(callee),
+                _ => None,
+            });
+            let allocators = calls.filter(|&callee| matches!(roles[callee], Some(Role::Allocates { .. })));
+            report.extend(allocators.map(|allocator| describe(id, allocator, None, Placement::Unanalysed)));
             continue;
         };
         summaries.insert(id, summary);
@@ -113,13 +126,7 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
             };
             size += if site.placement == Placement::Moved { slot } else { 0 };
         }
-        report.extend(sites.iter().map(|site| Allocation {
-            index: id.0,
-            function: names[id].to_string(),
-            allocator: names[site.allocator].to_string(),
-            size: site.size,
-            placement: site.placement,
-        }));
+        report.extend(sites.iter().map(|site| describe(id, site.allocator, site.size, site.placement)));
         if let Some(pointer) = pointer.filter(|_| size > 0) {
             deepest[of[node]] += size;
             sites.retain(|site| site.placement == Placement::Moved);
