@@ -19,7 +19,7 @@ step scripts/tools.sh
 step scripts/corpus.sh
 
 step cargo fmt --all --check
-step cargo clippy --locked --workspace --all-targets -- -D warnings
+step cargo clippy --locked --workspace --all-targets --features fermata-fuzz/libfuzzer -- -D warnings
 RUSTDOCFLAGS="-D warnings" step cargo doc --locked --workspace --no-deps --lib
 step cargo test --locked --workspace --no-fail-fast
 
@@ -28,10 +28,15 @@ step cargo clippy --locked -p fermata-test-dependent --all-targets -- -D warning
 step cargo clippy --locked -p fermata-test-dependent --all-targets --features walrus -- -D warnings
 step cargo test --locked -p fermata-test-dependent --features walrus
 
+# The transformation alone, without its optional dependencies, as a toolchain in a browser takes it.
+wasm_rust=$(cd "${FERMATA_TOOLS:-target/tools}" && pwd)/rust/bin
+PATH=$wasm_rust:$PATH step "$wasm_rust/cargo" clippy --locked -p wasm-fermata-transforms --no-default-features \
+  --target wasm32-unknown-unknown --target-dir target/wasm32 -- -D warnings
+
 if [ -n "${FERMATA_SPEC:-}" ]; then
   step cargo test --locked --workspace --test main spec:: -- --ignored --nocapture
 fi
-step scripts/check-packaging.sh
+step scripts/check-packaging.sh crates
 
 if [ -n "${FERMATA_SPEC:-}" ]; then
   printf '\nAll checks passed.\n'

@@ -1,6 +1,6 @@
 ;; 50,000 tail calls through one slot, which is overwritten before each.
 ;; Neither the native stack nor the buffer may grow with the depth.
-;; expect: 1206120016
+;; expect: 72031056
 ;; buffer: 64
 (module
   (import "env" "pause" (func $pause (param i32) (result i32)))

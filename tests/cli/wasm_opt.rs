@@ -167,7 +167,7 @@ fn the_inlining_limits_reach_the_inliner() {
 #[test]
 fn what_is_missing_is_named() {
     let sandbox = Sandbox::new();
-    for flag in ["--flatten", "-ol"] {
+    for flag in ["--flatten", "--rereloop"] {
         assert_mentions(&sandbox.fails(&format!("wasm-opt app.wat {flag} -o out.wasm")), &[&format!("`{flag}`")]);
     }
     assert_mentions(&sandbox.fails("wasm-opt app.wat --asyncify -pa asyncify-addlist -o out.wasm"), &["needs a value"]);

@@ -2,7 +2,7 @@
 
 use fermata_testkit::wasmtime::{Engine, Module, WasmBacktraceDetails};
 use fermata_testkit::{Clang, Suspend, Wasi, config};
-use wasm_fermata::{OptLevel, Options, transform};
+use wasm_fermata::{InlineLimits, OptLevel, Options, transform};
 
 use crate::debug::every_way;
 use crate::debug::guests::{self, MAIN, RATIO, line_of};
@@ -43,9 +43,14 @@ fn with_dwarf_5() {
     check(&["-O2", "-gdwarf-5"]);
 }
 
+/// A function with DWARF is inlined only on request.
+fn inlining() -> Options {
+    Options::new().level(OptLevel::O3).inline_limits(InlineLimits { one_caller: Some(20), ..InlineLimits::default() })
+}
+
 #[test]
 fn an_inlined_function_keeps_its_frame() {
-    let output = transform(&guests::c(&["-O2", "-g"]), &Options::new().level(OptLevel::O3)).unwrap();
+    let output = transform(&guests::c(&["-O2", "-g"]), &inlining()).unwrap();
     let described = Described::new(&output.wasm);
     let division = described.landmarks.values().find(|mark| mark.frames[0].0 == "ratio").unwrap();
     let (caller, position) = division.frames.get(1).expect("`ratio` is inlined");
@@ -59,7 +64,7 @@ fn an_inlined_call_without_arguments_keeps_its_own_line() {
     let leaves = "volatile int a, b;\nvoid first(void) { a = 1; }\nvoid second(void) { a = 7 / b; }";
     let input = Clang::c().args(["-O2", "-g"]).source("main.c", main).source("leaves.c", leaves).build();
     let engine = Engine::new(config().wasm_backtrace_details(WasmBacktraceDetails::Enable)).unwrap();
-    let module = Module::new(&engine, transform(&input, &Options::new().level(OptLevel::O3)).unwrap().wasm).unwrap();
+    let module = Module::new(&engine, transform(&input, &inlining()).unwrap().wasm).unwrap();
     let trace = Wasi::new().run(&module).unwrap().outcome.stderr;
     assert!(trace.contains("leaves.c:3:") && trace.contains("main.c:4:"), "{trace}");
 }

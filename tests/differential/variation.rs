@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use fermata_testkit::Configuration;
 use fermata_testkit::pause::Schedule;
-use wasm_fermata::{FunctionInfo, Globals, KeepNames, OptLevel, Options, Pass};
+use wasm_fermata::{Globals, KeepNames, OptLevel, Options, Pass};
 
 use crate::differential::campaign::Verdict;
 
@@ -48,13 +48,17 @@ impl Variation {
         variation
     }
 
-    /// A list is sound if it leaves in every function that the analysis finds without lists.
+    /// A list is sound if it leaves in every function that the analysis finds without lists. It needs their names.
     fn add_lists(&mut self, wasm: &[u8]) {
         let Ok(explanation) = wasm_fermata::explain(wasm, &self.options) else { return };
         let defined = explanation.functions().iter().filter(|function| function.import.is_none());
+        if defined.clone().any(|function| function.symbol == function.index.to_string()) {
+            return;
+        }
         let (needed, mut spare): (Vec<_>, Vec<_>) = defined.partition(|function| function.can_suspend);
         spare.retain(|_| self.rng.bool());
-        let [needed, spare] = [needed, spare].map(|list| Vec::from_iter(list.into_iter().map(FunctionInfo::name)));
+        let [needed, spare] =
+            [needed, spare].map(|list| Vec::from_iter(list.into_iter().map(|function| function.symbol.clone())));
         match self.rng.u8(..6) {
             0 => self.sometimes(1, "an only-list", |options| options.only_functions(needed).only_functions(spare)),
             1 => self.sometimes(1, "an add-list", |options| options.add_functions(spare)),

@@ -6,7 +6,7 @@ use fermata_testkit::{run, tempdir, tools};
 use rayon::prelude::*;
 use wasm_fermata::Options;
 
-use crate::optimise::inspect::{LEVELS, build, callees_of, eager, hints, o2, printed, transform};
+use crate::optimise::inspect::{LEVELS, build, callees_of, eager, hints, o2, printed, result, transform};
 
 pub const GENERATOR: &str = "tests/programs/generator.c";
 
@@ -76,4 +76,23 @@ fn binaryen_respects_the_marks() {
     };
     assert_eq!(sum(marked.clone()).unwrap(), "sum 385\n");
     assert!(matches!(sum(marked.strip_toolchain_annotations(true)), Err(wasm_fermata::Error::Damaged(_))));
+}
+
+#[test]
+fn a_control_in_a_branch_that_is_never_taken_still_makes_a_runtime() {
+    let module = r#"(module
+        (import "asyncify" "start_unwind" (func $start_unwind (param i32)))
+        (import "asyncify" "stop_unwind" (func $stop_unwind))
+        (import "asyncify" "start_rewind" (func $start_rewind (param i32)))
+        (memory (export "memory") 1)
+        (func $leave (call $start_unwind (i32.const 8)))
+        (func $settle (call $stop_unwind))
+        (func (export "run") (result i32)
+          (i64.store (i32.const 8) (i64.const 0x400_0000_0010))
+          (if (i32.const 0) (then (call $start_rewind (i32.const 8))))
+          (call $leave)
+          (call $settle)
+          (i32.const 42)))"#;
+    let optimised = transform(module, &o2().instrument(false));
+    assert_eq!([transform(module, &o2()), transform(optimised, &Options::new())].map(result), [42; 2]);
 }

@@ -3,7 +3,7 @@
 use fermata_testkit::Clang;
 use wasm_fermata::{OptLevel, Options, Pass, Placement, Report};
 
-use crate::optimise::inspect::{printed, survivors};
+use crate::optimise::inspect::{printed, result, survivors, transform};
 
 const PRELUDE: &str = r#"
     #include <stdio.h>
@@ -64,7 +64,7 @@ fn what_may_be_seen_later_stays_on_the_heap() {
         ("char *p = malloc(9); put(p, n); keep(p); return n;", Placement::PassedOn),
         ("char *p = malloc(9); kept = put(p, n) - 1; return n;", Placement::Stored),
         ("char *p = malloc(9); put(p, n); n = get(p); release(p); return n;", Placement::FreedElsewhere),
-        ("char *p = malloc(9); put(p, n); return indirect(p);", Placement::PassedOn),
+        ("char *p = malloc(9); put(p, n); return indirect(p);", Placement::LiveAtSuspension),
         ("char *p = malloc(9); put(p, n); p = realloc(p, 900); return get(p);", Placement::PassedOn),
         ("char *p = malloc(n); put(p, n); return get(p);", Placement::VariableSize),
         ("char *p = malloc(9000); put(p, n); return get(p);", Placement::TooLarge),
@@ -95,4 +95,43 @@ fn a_named_zeroing_allocator_needs_no_free() {
         OPAQUE int subject(int n) { char *p = collected(40); put(p + 39, get(p + 39) + n); return get(p + 39); }";
     let (_, report) = optimised(definitions, &Options::new().level(OptLevel::O3).allocator("collected", true));
     assert!(report.allocations.iter().any(|each| each.allocator == "collected" && each.placement == Placement::Moved));
+}
+
+/// `run` returns the stack pointer after a call of a function that allocates, frees, and then does this.
+fn pointer_after(last_act: &str) -> i32 {
+    let module = format!(
+        r#"(module (memory 1) (tag $failure)
+        (global $__stack_pointer (mut i32) (i32.const 2048))
+        (func $malloc (param i32) (result i32) (i32.const 4000))
+        (func $free (param i32))
+        (func $fail (throw $failure))
+        (func $switch_stacks (global.set $__stack_pointer (i32.const 9000)))
+        (func $subject (local $cell i32)
+          (i32.store (local.tee $cell (call $malloc (i32.const 4))) (i32.const 1))
+          (call $free (local.get $cell))
+          {last_act})
+        (func (export "run") (result i32)
+          (block (try_table (catch_all 0) (call $subject)))
+          (global.get $__stack_pointer)))"#
+    );
+    result(transform(module, &Options::new().instrument(false).pass(Pass::HeapToStack)))
+}
+
+#[test]
+fn an_added_frame_neither_outlasts_an_exception_nor_undoes_a_switch_of_stacks() {
+    let acts =
+        ["(throw $failure)", "(call $fail)", "(call $switch_stacks)", "(global.set $__stack_pointer (i32.const 77))"];
+    assert_eq!(acts.map(pointer_after), [2048, 2048, 9000, 77]);
+}
+
+#[test]
+fn nothing_moves_in_a_module_that_is_instrumented_already() {
+    let source = format!("{PRELUDE} int main(void) {{ char *p = malloc(4); put(p, five); return get(p); }}");
+    let linked = Clang::c().args(["-O2", "-fno-builtin"]).source("main.c", &source).build();
+    let moves = |wasm: &[u8]| {
+        let report =
+            wasm_fermata::transform(wasm, &Options::new().instrument(false).pass(Pass::HeapToStack)).unwrap().report;
+        report.allocations.iter().any(|allocation| allocation.placement == Placement::Moved)
+    };
+    assert!(moves(&linked) && !moves(&transform(&linked, &Options::new())));
 }

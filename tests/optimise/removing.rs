@@ -23,7 +23,8 @@ fn only_functions_that_nothing_reaches_are_removed() {
         (func $tail_called (drop (i32.const 4)))
         (func $start (return_call $tail_called)))"#;
     let names = ["spare_import", "in_table", "in_segment", "in_global", "tail_called", "start", "ping", "pong"];
-    assert_eq!(survivors(&transform(module, &o2().instrument(false)), &names), names[..6]);
+    let removing = Options::new().instrument(false).pass(Pass::RemoveUnused);
+    assert_eq!(survivors(&transform(module, &removing), &names), names[..6]);
     assert_eq!(survivors(&transform(module, &Options::new().instrument(false)), &names), names);
 }
 
@@ -125,4 +126,11 @@ fn no_program_of_the_corpus_grows() {
             assert!(transform(&once, &options).len() <= once.len(), "{name} at {level:?}, again");
         }
     }
+}
+
+#[test]
+fn a_reference_stays_declared_when_the_global_that_held_it_goes() {
+    let module = r#"(module (func $target) (global funcref (ref.func $target))
+        (func (export "run") (result funcref) (ref.func $target)))"#;
+    assert_eq!(survivors(&transform(module, &o2().instrument(false)), &["target"]), ["target"]);
 }

@@ -3,7 +3,7 @@
 use fermata_testkit::Clang;
 use wasm_fermata::Options;
 
-use crate::transform::machine::{HEADER, Machine, in_each_configuration, module, on_each_machine, transform};
+use crate::transform::machine::{Machine, in_each_configuration, module, on_each_machine, transform};
 
 #[test]
 fn dead_locals_are_not_saved() {
@@ -57,4 +57,35 @@ fn a_function_with_one_site_and_nothing_live_has_no_frame() {
     ]
     .map(|run| Machine::new(&module(&format!("{inner} {run}")), &Options::new()).suspend("run", &[]));
     assert_eq!(nested, alone);
+}
+
+#[test]
+fn the_report_gives_the_size_of_the_frame() {
+    let module = module(
+        r#"(func (export "run") (param i32) (result i32) (local i64)
+          (local.set 1 (i64.extend_i32_u (local.get 0)))
+          (i32.add (call $pause (local.get 0)) (i32.wrap_i64 (local.get 1))))"#,
+    );
+    in_each_configuration(|options| {
+        let reported = transform(&module, &options).report.instrumented[0].frame_size;
+        assert_eq!(Machine::new(&module, &options).suspend("run", &[1]) as usize, reported);
+    });
+}
+
+#[test]
+fn a_frame_may_hold_more_values_than_a_function_may_have_parameters() {
+    const LIVE: i32 = 1200;
+    let loads: String = (0..LIVE).map(|n| format!("(local.set {n} (i32.load8_u (i32.const {})))", 8192 + n)).collect();
+    let sums: String = (0..LIVE).map(|n| format!("(i32.add (i32.mul (i32.const 3)) (local.get {n}))")).collect();
+    let locals = "i32 ".repeat(LIVE as usize);
+    let fields =
+        format!(r#"(func (export "run") (result i32) (local {locals}) {loads} (call $pause (i32.const 0)) {sums})"#);
+    for options in [Options::new(), Options::new().multi_value(false)] {
+        let mut machine = Machine::new(&module(&fields), &options);
+        (0..LIVE).for_each(|n| machine.bytes()[(8192 + n) as usize] = n as u8);
+        machine.reset_buffer(16384, 8192);
+        machine.suspend("run", &[]);
+        let expected = (0..LIVE).fold(1_i32, |sum, n| sum.wrapping_mul(3).wrapping_add(n % 256));
+        assert_eq!(machine.finish("run", &[]), expected);
+    }
 }

@@ -76,14 +76,15 @@ fn tail_calls_that_end_in_an_error_leave_nothing_behind() {
 
 #[test]
 fn an_import_may_have_a_subtype_of_its_declared_type() {
-    let fields = r#"(type $wide (sub (func (param i32) (result i32))))
+    let module = r#"(module (type $wide (sub (func (param i32) (result i32))))
         (type $narrow (sub $wide (func (param i32) (result i32))))
         (import "env" "narrow" (func $supplied (type $wide)))
         (table funcref (elem $supplied))
         (global $entries (export "entries") (mut i32) (i32.const 0))
         (func (export "run") (result i32)
           (global.set $entries (i32.add (global.get $entries) (i32.const 1)))
-          (call_indirect (type $narrow) (i32.const 2) (i32.const 0)))"#;
+          (call_indirect (type $narrow) (i32.const 2) (i32.const 0)))
+        (memory (export "memory") 1))"#;
     let subtype_of = |parent: Option<&FuncType>| {
         FuncType::with_finality_and_supertype(
             quick_engine(),
@@ -95,7 +96,7 @@ fn an_import_may_have_a_subtype_of_its_declared_type() {
         .unwrap()
     };
     in_each_configuration(|options| {
-        let mut machine = Machine::linked(&module(fields), &options, |_, linker| {
+        let mut machine = Machine::linked(module, &options, |_, linker| {
             let narrow = subtype_of(Some(&subtype_of(None)));
             let supplied = |caller: Caller<Pauses>, arguments: &[Val], results: &mut [Val]| {
                 pause(caller, arguments[0].unwrap_i32()).map(|result| results[0] = result.into())

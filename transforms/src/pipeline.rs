@@ -165,6 +165,7 @@ fn optimise_settings<'o>(
         selection: selection.cloned(),
         listed: selection.map_or_else(|| options.lists.mentioned(module), Selection::mentioned),
         awaits_lists: selection.is_none() && (keeps_names || imports_controls(module) || scheduler::is_used(module)),
+        is_instrumented: suspend::is_instrumented(module),
         uses_scheduler: scheduler::is_used(module),
         described: debug::described_functions(module, &options.debug),
         variables: debug::with_variables(module, &options.debug).into_iter().filter_map(with_locals).collect(),

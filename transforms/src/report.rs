@@ -146,7 +146,7 @@ placements! {
     PassedOn: "it is passed to code that may keep it",
     FreedElsewhere: "it may be freed by a callee, or by a call that can free something else",
     LiveInLoop: "it is still in use when a loop allocates it again",
-    LiveAtSuspension: "it is in use during a call that can suspend",
+    LiveAtSuspension: "it is in use during a call that can suspend, throw or switch stacks",
     Recursive: "its function is in a cycle of calls",
     OverBudget: "its chain of calls has taken 1,024 more bytes of stack already",
     NoFrame: "no stack pointer is known, or its function cannot be given a frame",

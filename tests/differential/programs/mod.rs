@@ -26,7 +26,7 @@ fn programs_on_wasmtime() {
 
 #[test]
 fn programs_under_the_scheduler() {
-    campaign_on_wasmtime("scheduled programs", Pausing::Scheduler, 100);
+    campaign_on_wasmtime("tasks", Pausing::Scheduler, 100);
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn declarations(plan: &Plan, rng: &mut Rng, pausing: Pausing) -> Vec<String> {
     fields.push(r#"(import "env" "raise" (func $raise))"#.to_owned());
     fields.push(pause.replace("(type $pause)", &format!("(type $s{})", plan.import())));
     if !plan.tags.is_empty() {
-        fields.push(r#"(tag $raised) (func (export "raise") (throw $raised))"#.to_owned());
+        fields.push(r#"(tag $raised) (func $throws (export "raise") (throw $raised))"#.to_owned());
     }
     fields.extend(plan.tags.iter().enumerate().map(|(tag, types)| format!("(tag $t{tag} {})", list("param", types))));
 

@@ -20,7 +20,7 @@ use crate::Damage;
 use crate::ir::{Callee, Code, FuncId, Module, Op, PerFunction};
 
 pub fn refuse_damaged(module: &Module, selection: &Selection) -> Result<(), Damage> {
-    let checker = Checker::new(module, selection);
+    let checker = Inspector::new(module, selection);
     for id in module.functions_where(|id, _| checker.analysis.runtime(id).is_some()) {
         let paths = Paths::of(&Code::of(module, id));
         if checker.runs_on_after_unwinding(&paths) {
@@ -84,7 +84,7 @@ impl Paths {
     }
 }
 
-struct Checker<'m, 'a> {
+struct Inspector<'m, 'a> {
     module: &'m Module<'a>,
     /// With no blocking import, since only the module's own runtime can end the rewinds that it starts.
     analysis: Analysis,
@@ -93,7 +93,7 @@ struct Checker<'m, 'a> {
     stops_unwind: PerFunction<bool>,
 }
 
-impl<'m, 'a> Checker<'m, 'a> {
+impl<'m, 'a> Inspector<'m, 'a> {
     fn new(module: &'m Module<'a>, selection: &Selection) -> Self {
         let analysis = Analysis::new(module, &Selection { blocking: Default::default(), ..selection.clone() });
         let reaches = |control| reaching(module, &analysis.graph, |id| Control::of(module, id) == Some(control));

@@ -24,9 +24,9 @@ pub enum Reason {
     },
 }
 
-/// A call that can suspend.
+/// What is known of a call that can suspend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct SiteKind {
     /// Whether the target may need its arguments again. An instrumented one restores its own.
     pub repeats_arguments: bool,
 }
@@ -129,10 +129,10 @@ impl Analysis {
     }
 
     /// Whether a call in a selected function can suspend.
-    pub fn site(&self, caller: FuncId, callee: Callee) -> Option<Site> {
+    pub fn site(&self, caller: FuncId, callee: Callee) -> Option<SiteKind> {
         if self.selection.wrappers.contains(&caller) {
             let is_site = !matches!(callee, Callee::Direct(callee) if self.reach.functions[callee].is_none());
-            return is_site.then_some(Site { repeats_arguments: true });
+            return is_site.then_some(SiteKind { repeats_arguments: true });
         }
         // Whoever lists a function knows something that the analysis does not, so assume the worst there.
         let is_listed = || self.selection.lists(caller);
@@ -141,13 +141,13 @@ impl Analysis {
                 || self.selection.removed.contains(&callee) || self.runtime[callee] == Some(Runtime::Bottom);
             let is_site = self.reasons[callee].is_some()
                 || (self.reach.functions[callee].is_some() && is_listed() && !is_cut_off());
-            return is_site.then(|| Site { repeats_arguments: !self.instrumented[callee] });
+            return is_site.then(|| SiteKind { repeats_arguments: !self.instrumented[callee] });
         }
         if is_listed() {
-            return Some(Site { repeats_arguments: true });
+            return Some(SiteKind { repeats_arguments: true });
         }
         let group = self.graph.group_of(callee).filter(|_| !self.selection.ignore_indirect)?;
-        self.reach.groups[group].map(|_| Site { repeats_arguments: self.repeating_groups[group] })
+        self.reach.groups[group].map(|_| SiteKind { repeats_arguments: self.repeating_groups[group] })
     }
 
     /// What an analysis has to be told once these functions have been added, to keep this one's decisions.

@@ -3,6 +3,7 @@
 use wasm_encoder::ExportKind;
 use wasmparser::Operator;
 
+use crate::analysis::FunctionSet;
 use crate::ir::{Global, GlobalSource, Module, Op};
 
 pub fn simplify(module: &mut Module) {
@@ -35,12 +36,15 @@ pub fn simplify(module: &mut Module) {
         }
         true
     });
-    module
-        .globals
-        .iter_mut()
-        .zip(fates)
-        .filter(|(_, (_, goes))| *goes)
-        .for_each(|(global, _)| global.source = GlobalSource::Removed);
+    let mut undeclared = FunctionSet::default();
+    for (global, _) in module.globals.iter_mut().zip(fates).filter(|(_, (_, goes))| *goes) {
+        if let GlobalSource::Init(init) = std::mem::replace(&mut global.source, GlobalSource::Removed) {
+            undeclared.extend(init.functions());
+        }
+    }
+    // An initialiser may have been all that allowed a `ref.func`.
+    let references = module.bodies().flat_map(|(_, body)| &body.uses().references);
+    module.declare_references(references.copied().filter(|function| undeclared.remove(function)).collect());
 }
 
 fn named_outside_code(module: &Module) -> Vec<bool> {

@@ -55,6 +55,8 @@ pub struct OptimiseSettings<'s> {
     /// Whether a later run may yet instrument the module, with lists that this one cannot know. Then only
     /// *inert* functions, which no option could make suspend, are inlined or merged.
     pub awaits_lists: bool,
+    /// Whether an earlier run has. Then a function may return with its C frame still in use.
+    pub is_instrumented: bool,
     /// Whether the scheduler is still to be linked. It calls through the table, and has to find the stack pointer.
     pub uses_scheduler: bool,
     /// The functions whose source lines the output will show.
@@ -85,6 +87,11 @@ impl OptimiseSettings<'_> {
     }
 }
 
+/// A function is part of the runtime by the controls that it calls, even in a branch that is never taken.
+fn rewritable(module: &Module, settings: &OptimiseSettings) -> Vec<FuncId> {
+    module.functions_where(|id, _| !settings.is_runtime(module, id))
+}
+
 /// Returns what became of the module's allocations, if it looked at them.
 pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) -> Vec<Allocation> {
     let runs = |pass| settings.passes.contains(pass);
@@ -94,7 +101,11 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
     }
     // Calls from unused functions would make inlining look dearer than it is.
     remove_unused(module);
-    let allocations = if runs(Pass::HeapToStack) { heap::move_to_stack(module, settings) } else { Vec::new() };
+    let allocations = if runs(Pass::HeapToStack) && !settings.is_instrumented {
+        heap::move_to_stack(module, settings)
+    } else {
+        Vec::new()
+    };
     if runs(Pass::SimplifyGlobals) && settings.variables.is_empty() && !settings.uses_scheduler {
         globals::simplify(module);
     }
@@ -117,7 +128,7 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
         if runs(Pass::DeadArguments) {
             signatures::trim(module, settings);
         }
-        let functions = module.functions_where(|_, _| true);
+        let functions = rewritable(module, settings);
         let tracker = Tracker::start(settings.observer, Phase::Optimising, functions.len());
         module.rewrite(functions, |code| {
             tracker.advance();
@@ -132,7 +143,7 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
 
 pub fn after_instrumenting(module: &mut Module, settings: &OptimiseSettings) {
     let runs = |pass| settings.passes.contains(pass);
-    module.rewrite(module.functions_where(|_, _| true), |code| function::finish(code, settings));
+    module.rewrite(rewritable(module, settings), |code| function::finish(code, settings));
     if runs(Pass::MergeIdentical) {
         merge::merge(module, settings);
     }

@@ -18,7 +18,7 @@ enum Argument {
 
 /// What is known of a function's calls.
 #[derive(Clone)]
-struct Calls {
+struct Callers {
     arguments: Vec<Argument>,
     drops_result: bool,
 }
@@ -32,8 +32,11 @@ struct Change {
 pub fn trim(module: &mut Module, settings: &OptimiseSettings) {
     let mut candidates: FunctionSet = module.functions.ids().collect();
     reach::roots(module).chain(module.referenced_functions()).for_each(|id| _ = candidates.remove(&id));
+    // A later run may take an allocator by its name, and then needs its size where it was.
+    let allocators = settings.awaits_lists.then(|| super::heap::roles(module, settings.allocators));
     candidates.retain(|&id| {
         module.functions[id].body().is_some()
+            && allocators.as_ref().is_none_or(|roles| roles[id].is_none())
             && !settings.variables.contains_key(&id)
             && module.signature(id).params().iter().all(|ty| !ty.is_reference())
     });
@@ -44,7 +47,7 @@ pub fn trim(module: &mut Module, settings: &OptimiseSettings) {
     let surveys = module.inspect(involved, |code| {
         (survey_calls(code, &candidates), candidates.contains(&code.function).then(|| survey_body(code)))
     });
-    let mut calls = FxHashMap::<FuncId, Calls>::default();
+    let mut calls = FxHashMap::<FuncId, Callers>::default();
     surveys.iter().flat_map(|(_, (calls, _))| calls).for_each(|(callee, more)| merge(&mut calls, *callee, more));
 
     let mut changes = FxHashMap::default();
@@ -91,7 +94,7 @@ pub fn trim(module: &mut Module, settings: &OptimiseSettings) {
     }
 }
 
-fn merge(all: &mut FxHashMap<FuncId, Calls>, callee: FuncId, more: &Calls) {
+fn merge(all: &mut FxHashMap<FuncId, Callers>, callee: FuncId, more: &Callers) {
     let calls = all.entry(callee).or_insert_with(|| more.clone());
     calls.drops_result &= more.drops_result;
     for (known, &argument) in
@@ -116,7 +119,7 @@ fn for_each_call(code: &Code, mut visit: impl FnMut(usize, FuncId, bool, &[Optio
     }
 }
 
-fn survey_calls(code: &Code, candidates: &FunctionSet) -> FxHashMap<FuncId, Calls> {
+fn survey_calls(code: &Code, candidates: &FunctionSet) -> FxHashMap<FuncId, Callers> {
     let mut calls = FxHashMap::default();
     for_each_call(code, |index, callee, is_tail, producers| {
         let argument = |producer: &Option<usize>| match producer.map(|producer| code.instrs[producer].op) {
@@ -127,7 +130,7 @@ fn survey_calls(code: &Code, candidates: &FunctionSet) -> FxHashMap<FuncId, Call
         if candidates.contains(&callee) {
             let drops_result =
                 !is_tail && code.module.signature(callee).results().len() == 1 && code.instrs[index + 1].op == Op::Drop;
-            merge(&mut calls, callee, &Calls { arguments: producers.iter().map(argument).collect(), drops_result });
+            merge(&mut calls, callee, &Callers { arguments: producers.iter().map(argument).collect(), drops_result });
         }
     });
     calls

@@ -36,6 +36,11 @@ pub fn refuse_instrumented(module: &Module) -> Result<(), Error> {
     }
 }
 
+/// Also after its controls have been renamed or dropped, as far as the names of its globals tell.
+pub fn is_instrumented(module: &Module) -> bool {
+    refuse_instrumented(module).is_err() || module.globals.iter().any(|global| global.name.as_deref() == Some(STATE))
+}
+
 impl Abi {
     /// Adds the globals, and a memory if one is needed.
     pub fn declare(module: &mut Module, settings: &AbiSettings, may_miss_site: bool) -> Result<Self, Error> {

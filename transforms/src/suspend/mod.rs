@@ -47,7 +47,7 @@ use function::Context;
 use helpers::Helpers;
 use tail_calls::TailCalls;
 
-pub use abi::{AbiSettings, refuse_instrumented};
+pub use abi::{AbiSettings, is_instrumented, refuse_instrumented};
 pub use strategy::Strategy;
 
 /// What [`prepare`] leaves for [`instrument`].

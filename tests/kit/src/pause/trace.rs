@@ -37,6 +37,7 @@ impl Trace {
                 caller.get_export("raise").and_then(Extern::into_func).context("the case exports no `raise`")?;
             raise.call(&mut caller, &[], &mut [])
         })?;
+        host.linker.define_unknown_imports_as_traps(module)?;
         let instance = host.instantiate(module)?;
         let result = host.call(instance, "run", &[]);
         let memory = instance.get_memory(&mut host.store, "memory").context("the case exports no memory")?;

@@ -26,7 +26,7 @@ pub struct Summary {
 pub struct Knowledge<'k> {
     pub roles: &'k PerFunction<Option<Role>>,
     pub summaries: &'k FxHashMap<FuncId, Summary>,
-    pub may_suspend: &'k dyn Fn(Callee) -> bool,
+    pub is_barrier: &'k dyn Fn(Callee) -> bool,
 }
 
 /// One call of an allocator.
@@ -208,7 +208,7 @@ impl Walker<'_> {
                 verdicts.push((operands[0].sources, Placement::FreedElsewhere));
             }
         }
-        if (self.knowledge.may_suspend)(call.callee) {
+        if (self.knowledge.is_barrier)(call.callee) {
             // A call that frees it is gone if it moves.
             verdicts.push((
                 (live | all) & !if role == Some(Role::Frees) { operands[0].sources } else { 0 },

@@ -2,28 +2,45 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wasm_encoder::ValType;
+use wasmparser::Operator;
 
 use super::escapes::{ALIGNMENT, AllocationSite};
 use crate::analysis::Effects;
-use crate::ir::{Address, Callee, Code, Form, Instr, Label, Local, Op, Opcode};
+use crate::ir::{Address, Callee, Code, Form, Function, Instr, Label, Local, Op, Opcode};
 
 fn has_own_frame(code: &Code, pointer: u32) -> bool {
     code.instrs.iter().any(|instr| instr.op == Op::GlobalSet(pointer))
 }
 
-pub fn can_have_one(code: &Code, pointer: u32, may_suspend: &dyn Fn(Callee) -> bool) -> bool {
+/// Whether a function can end with the stack pointer elsewhere than its caller left it, or by an exception.
+pub fn unsettles(function: &Function, pointer: u32) -> bool {
+    let (mut writes, mut returns, mut last) = (0, false, [false; 2]);
+    for operator in function.body().into_iter().flat_map(|body| body.operators()) {
+        match operator {
+            Operator::Throw { .. } | Operator::ThrowRef | Operator::Rethrow { .. } => return true,
+            Operator::GlobalSet { global_index } => writes += u32::from(global_index == pointer),
+            Operator::Return => returns = true,
+            _ => {}
+        }
+        last = [last[1], operator == Operator::Unreachable];
+    }
+    // A frame takes two writes, unless its function never returns.
+    writes == 1 && (returns || !last[0])
+}
+
+pub fn can_have_one(code: &Code, pointer: u32, is_barrier: &dyn Fn(Callee) -> bool) -> bool {
     let mut leaves_otherwise = false;
     for instr in code.instrs.iter().filter(|instr| !matches!(instr.op, Op::Br(_) | Op::BrIf(_))) {
         code.for_each_target(instr.op, |label| leaves_otherwise |= label == Label::FUNCTION);
     }
     // A handler would not know whether the frame had been given up for the call that threw.
-    let suspends = code.instrs.iter().any(|instr| matches!(instr.op, Op::Call(call) if may_suspend(call.callee)));
+    let has_barrier = code.instrs.iter().any(|instr| matches!(instr.op, Op::Call(call) if is_barrier(call.callee)));
     !leaves_otherwise
         && code.construct(Label::FUNCTION).results <= 1
-        && (!suspends || !Effects::has_handlers(code) || has_own_frame(code, pointer))
+        && (!has_barrier || !Effects::has_handlers(code) || has_own_frame(code, pointer))
 }
 
-pub fn add(code: &mut Code, pointer: u32, size: u32, sites: &[AllocationSite], may_suspend: &dyn Fn(Callee) -> bool) {
+pub fn add(code: &mut Code, pointer: u32, size: u32, sites: &[AllocationSite], is_barrier: &dyn Fn(Callee) -> bool) {
     let (keeps_frame, frame) = (has_own_frame(code, pointer), code.add_local(ValType::I32));
     let claim = |code: &mut Code| {
         _ = code
@@ -56,7 +73,7 @@ pub fn add(code: &mut Code, pointer: u32, size: u32, sites: &[AllocationSite], m
                 release(code.push(Op::End(body)));
                 code.push_at(op, origin);
             }
-            Op::Call(call) if call.tail || (!keeps_frame && may_suspend(call.callee)) => {
+            Op::Call(call) if call.tail || (!keeps_frame && is_barrier(call.callee)) => {
                 release(code);
                 code.push_at(op, origin);
                 if !call.tail {

@@ -2,8 +2,9 @@
 //!
 //! Each function is summarised once, callees first: which parameters escape, are returned, or are freed. So a pointer
 //! that a callee hands back stays tracked. The C stack is small and unchecked, so nothing is added in a cycle of
-//! calls, and only so much along any chain. Many hosts share one C stack between captures, so nothing moves that is
-//! live at a call that can suspend, and a function that had no frame has none during such a call.
+//! calls, and only so much along any chain. A call is a *barrier* if it can suspend, since many hosts share one C
+//! stack between captures, or if it can throw or move the stack pointer for good. Nothing moves that is live at a
+//! barrier, and a function that had no frame has none during one.
 
 mod allocators;
 mod escapes;
@@ -15,14 +16,14 @@ use super::OptimiseSettings;
 use crate::analysis::{Analysis, Components, Selection, reach, stack_pointer};
 use crate::ir::{Call, Callee, Code, FuncId, Module, Op};
 use crate::{Allocation, Placement};
-pub use allocators::Allocators;
 use allocators::Role;
+pub use allocators::{Allocators, roles};
 use escapes::{ALIGNMENT, Knowledge};
 
 const MOST_PER_CHAIN: u32 = 1024;
 
 pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Allocation> {
-    let roles = allocators::roles(module, settings.allocators);
+    let roles = roles(module, settings.allocators);
     let allocates = |id, uses: &crate::ir::Uses| {
         roles[id].is_none() && uses.direct_callees().any(|callee| matches!(roles[callee], Some(Role::Allocates { .. })))
     };
@@ -40,13 +41,6 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
     };
     let reaches_indirect =
         reach::reaching(module, &analysis.graph, |id| settings.selection.is_none() && is_indirect(id));
-    let may_suspend = &|callee| match callee {
-        Callee::Direct(id) => analysis.reach.functions[id].is_some() || reaches_indirect[id],
-        _ => {
-            settings.selection.is_none()
-                || analysis.graph.group_of(callee).is_none_or(|group| analysis.reach.groups[group].is_some())
-        }
-    };
 
     // The groups of indirect calls are nodes too, after the functions.
     let (graph, functions) = (&analysis.graph, module.functions.len());
@@ -72,6 +66,24 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
         Components::new(functions + graph.groups.len(), |node| successors(node).into_iter());
     postorder.sort_by_key(|&node| of[node]);
 
+    let pointer = stack_pointer::find(module);
+    let unsettles = |node| {
+        pointer.zip(module.functions.get(node)).is_some_and(|(pointer, function)| frame::unsettles(function, pointer))
+    };
+    let mut is_unsettling = vec![false; of.len()];
+    for &node in &postorder {
+        is_unsettling[of[node]] |= unsettles(node) || successors(node).iter().any(|&next| is_unsettling[of[next]]);
+    }
+    let is_barrier = &|callee| match (callee, graph.group_of(callee)) {
+        (Callee::Direct(id), _) => {
+            analysis.reach.functions[id].is_some() || reaches_indirect[id] || is_unsettling[of[id.0 as usize]]
+        }
+        (_, Some(group)) if settings.selection.is_some() => {
+            analysis.reach.groups[group].is_some() || is_unsettling[of[functions + group]]
+        }
+        _ => true,
+    };
+
     let callees = |id: FuncId| {
         module.functions[id]
             .body()
@@ -80,7 +92,7 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
             .flat_map(|body| body.uses().direct_callees())
     };
     let matters = reach::flood(module, allocating.iter().copied(), callees);
-    let (pointer, names) = (stack_pointer::find(module), module.display_names());
+    let names = module.display_names();
     let (mut summaries, mut deepest, mut bodies, mut report) =
         (FxHashMap::default(), vec![0; of.len()], Vec::new(), Vec::new());
     let describe = |id: FuncId, allocator: FuncId, size, placement| Allocation {
@@ -99,7 +111,7 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
         }
         let mut code = Code::of(module, id);
         let Some((summary, mut sites)) =
-            escapes::follow(&code, &Knowledge { roles: &roles, summaries: &summaries, may_suspend })
+            escapes::follow(&code, &Knowledge { roles: &roles, summaries: &summaries, is_barrier })
         else {
             let calls = code.instrs.iter().filter_map(|instr| match instr.op {
                 Op::Call(Call { callee: Callee::Direct(callee), .. }) => Some(callee),
@@ -118,7 +130,9 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
                 _ if next.iter().any(|&next| of[next] == of[node]) => Placement::Recursive,
                 _ if below + size + slot > MOST_PER_CHAIN => Placement::OverBudget,
                 Some(pointer)
-                    if !settings.is_runtime(module, id) && frame::can_have_one(&code, pointer, may_suspend) =>
+                    if !settings.is_runtime(module, id)
+                        && !unsettles(node)
+                        && frame::can_have_one(&code, pointer, is_barrier) =>
                 {
                     Placement::Moved
                 }
@@ -130,7 +144,7 @@ pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Al
         if let Some(pointer) = pointer.filter(|_| size > 0) {
             deepest[of[node]] += size;
             sites.retain(|site| site.placement == Placement::Moved);
-            frame::add(&mut code, pointer, size, &sites, may_suspend);
+            frame::add(&mut code, pointer, size, &sites, is_barrier);
             bodies.push((id, code.encode()));
         }
     }

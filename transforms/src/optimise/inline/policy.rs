@@ -45,6 +45,7 @@ pub struct Policy {
     limits: InlineLimits,
     usage: PerFunction<Usage>,
     always: PerFunction<bool>,
+    has_variables: PerFunction<bool>,
     /// The functions that reach a blocking import or the top of the runtime by direct calls.
     blocks: PerFunction<bool>,
     /// How many bytes inlining may still add.
@@ -62,6 +63,7 @@ impl Policy {
             limits: settings.inline_limits,
             usage: usage(module, rules),
             always: module.functions.ids().map(|id| rules.hint(id) == Hint::Always).collect(),
+            has_variables: module.functions.ids().map(|id| settings.variables.contains_key(&id)).collect(),
             blocks: reach::reaching(module, graph, blocks),
             budget: module.bodies().map(|(_, body)| body.bytes().len() as i64).sum::<i64>().max(LEAST_BUDGET),
         }
@@ -126,11 +128,18 @@ impl Policy {
         {
             return false;
         }
-        let was_asked_for = self.has_one_caller(id) && (self.limits.one_caller.is_some() || self.level != OptLevel::O1);
+        if self.has_one_caller(id) && self.limits.one_caller.is_some() {
+            return true;
+        }
+        // An inlined frame shows no variables, which only saving a site is worth.
+        if self.has_variables[id] && !self.blocks[id] {
+            return false;
+        }
+        let is_alone = self.has_one_caller(id) && self.level != OptLevel::O1 && !self.has_variables[id];
         let is_quicker = self.level == OptLevel::O3 && template.cost.calls == 0;
         // More sites would make a caller's frame larger, and its loops slower.
         let adds_sites = self.blocks[id] && template.cost.calls > 1;
-        was_asked_for || is_quicker || (growth <= 0 && !adds_sites)
+        is_alone || is_quicker || (growth <= 0 && !adds_sites)
     }
 
     fn growth_per_call(&self, id: FuncId, template: &Template) -> i64 {

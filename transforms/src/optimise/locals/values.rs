@@ -17,7 +17,7 @@ const READ_BYTES: i64 = 2;
 type Number = u32;
 
 #[derive(Clone, Copy)]
-struct Operand {
+struct Pushed {
     number: Number,
     /// The instructions that compute it, if they do nothing else, and their bytes.
     code: Option<(usize, usize, i64)>,
@@ -107,7 +107,7 @@ pub fn propagate(code: &mut Code, pinned: usize, adds_locals: bool) -> bool {
         };
         this.holdings.push(Some(Holding { number, since: 0, until }));
     }
-    let mut stack = Stack::<Option<Operand>>::default();
+    let mut stack = Stack::<Option<Pushed>>::default();
     for index in 0..length {
         let op = this.code.instrs[index].op;
         let result = match (op, stack.operands(this.code, op)) {
@@ -176,7 +176,7 @@ impl Numbering<'_, '_, '_> {
         self.has_changed |= std::mem::replace(&mut self.code.instrs[index].op, op) != op;
     }
 
-    fn read(&mut self, index: usize, local: Local, reads: u32) -> Operand {
+    fn read(&mut self, index: usize, local: Local, reads: u32) -> Pushed {
         let number = self.held(local).unwrap_or_else(|| {
             // Whatever it holds, it holds the same until it is written or a loop begins.
             let number = self.fresh();
@@ -193,19 +193,19 @@ impl Numbering<'_, '_, '_> {
             (_, Some(source)) if self.known[number as usize].constant.is_none() => self.replace(index, Op::Get(source)),
             _ => {}
         }
-        Operand { number, code: Some((index, index, size(self.code, self.code.instrs[index].op))) }
+        Pushed { number, code: Some((index, index, size(self.code, self.code.instrs[index].op))) }
     }
 
-    fn write(&mut self, index: usize, local: Local, value: Option<Operand>, until: usize) -> Operand {
+    fn write(&mut self, index: usize, local: Local, value: Option<Pushed>, until: usize) -> Pushed {
         let number = value.map_or_else(|| self.fresh(), |value| value.number);
         if self.held(local) == Some(number) && local.index() >= self.pinned {
             self.replace(index, if matches!(self.code.instrs[index].op, Op::Set(_)) { Op::Drop } else { Op::Nop });
         }
         self.hold(index, local, number, until);
-        Operand { number, code: None }
+        Pushed { number, code: None }
     }
 
-    fn compute(&mut self, index: usize, op: Op, operands: &[Option<Operand>], adds_locals: bool) -> Option<Operand> {
+    fn compute(&mut self, index: usize, op: Op, operands: &[Option<Pushed>], adds_locals: bool) -> Option<Pushed> {
         let (mut numbers, mut code) = ([0; 2], Some((index, size(self.code, op))));
         for (position, operand) in operands.iter().enumerate().rev() {
             numbers[position] = operand.as_ref()?.number;
@@ -220,7 +220,7 @@ impl Numbering<'_, '_, '_> {
         let number = self.number_of(op, numbers);
         let Some((start, bytes)) = code.filter(|&(_, bytes)| bytes > READ_BYTES && !op.is_constant()) else {
             self.known[number as usize].computed_at = Some(index);
-            return Some(Operand { number, code: code.map(|(start, bytes)| (start, index, bytes)) });
+            return Some(Pushed { number, code: code.map(|(start, bytes)| (start, index, bytes)) });
         };
         let ty = self.code.result_type(op, 0, |_| unreachable!("its type is its own"));
         let earlier = self.known[number as usize]
@@ -235,11 +235,11 @@ impl Numbering<'_, '_, '_> {
             });
         let Some(source) = source else {
             self.known[number as usize].computed_at = Some(index);
-            return Some(Operand { number, code: Some((start, index, bytes)) });
+            return Some(Pushed { number, code: Some((start, index, bytes)) });
         };
         (start..index).for_each(|at| self.replace(at, Op::Nop));
         self.replace(index, Op::Get(source));
-        Some(Operand { number, code: Some((start, index, READ_BYTES)) })
+        Some(Pushed { number, code: Some((start, index, READ_BYTES)) })
     }
 
     /// Keeping a value across a call costs a spill, or a place in a frame, which is more than computing it again.
