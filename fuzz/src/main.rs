@@ -23,4 +23,7 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("FERMATA_
     other => panic!("FERMATA_FUZZ is `{other}`, which is no target"),
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = TARGET(Unstructured::new(bytes)));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    // An error only means that the input was too short.
+    TARGET(Unstructured::new(bytes)).ok();
+});

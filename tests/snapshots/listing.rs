@@ -42,10 +42,11 @@ fn without_indices(line: &str) -> String {
     };
     cut(" (;", ";)");
     // Parameters and results follow a numbered type, except in an indirect call.
-    if !line.contains("call_indirect") && !line.starts_with("(type") {
-        if let Some((before, rest)) = line.split_once(" (type $type") {
-            line = format!("{before}{}", rest.split_once(')').map_or("", |(_, after)| after));
-        }
+    if !line.contains("call_indirect")
+        && !line.starts_with("(type")
+        && let Some((before, rest)) = line.split_once(" (type $type")
+    {
+        line = format!("{before}{}", rest.split_once(')').map_or("", |(_, after)| after));
     }
     line
 }

@@ -11,6 +11,6 @@ mod overflows;
 mod polling;
 mod reactors;
 mod run_command;
+mod scenarios;
 mod stack_pointer;
-mod tasks;
 mod toolchains;

@@ -100,6 +100,7 @@ impl OffsetMap {
     }
 }
 
+#[cfg(feature = "dwarf")]
 impl MappedBody {
     /// The function of the input that this one is. Pieces from any other source were inlined.
     pub fn home(&self) -> Option<usize> {

@@ -277,7 +277,7 @@ impl Code<'_, '_> {
     pub fn emit(&mut self, emit: impl FnOnce(&mut InstructionSink)) -> &mut Self {
         let mut bytes = Vec::new();
         emit(&mut InstructionSink::new(&mut bytes));
-        self.append_decoded(&bytes, 0, None, Vec::new(), |local| Local(local));
+        self.append_decoded(&bytes, 0, None, Vec::new(), Local);
         self
     }
 

@@ -108,11 +108,11 @@ pub fn propagate(code: &mut Code, pinned: usize, adds_locals: bool) -> bool {
         this.holdings.push(Some(Holding { number, since: 0, until }));
     }
     let mut stack = Stack::<Option<Pushed>>::default();
-    for index in 0..length {
+    for (index, &next_write) in next_write.iter().enumerate() {
         let op = this.code.instrs[index].op;
         let result = match (op, stack.operands(this.code, op)) {
             (Op::Get(local), _) => Some(this.read(index, local, reads[local.index()])),
-            (Op::Set(local) | Op::Tee(local), &[value]) => Some(this.write(index, local, value, next_write[index])),
+            (Op::Set(local) | Op::Tee(local), &[value]) => Some(this.write(index, local, value, next_write)),
             (
                 Op::I32(_) | Op::I64(_) | Op::F32(_) | Op::F64(_) | Op::GlobalGet(_) | Op::Load(..) | Op::Numeric(_),
                 operands,
