@@ -13,6 +13,8 @@ const PRELUDE: &str = r#"
     char *volatile kept;
     volatile int five = 5;
     OPAQUE char *put(char *at, int byte) { *at = byte; return at + 1; }
+    OPAQUE char *filled(char *at, int byte) { *at = byte; return at; }
+    OPAQUE char *either(char *one, char *other) { if (five) return one; kept = 0; return other; }
     OPAQUE int get(char *at) { return *at; }
     OPAQUE void keep(char *at) { kept = at; }
     OPAQUE void release(char *at) { free(at); }
@@ -61,6 +63,8 @@ fn a_pointer_is_followed_through_a_callee_that_returns_it() {
 fn what_may_be_seen_later_stays_on_the_heap() {
     for (body, expected) in [
         ("char *p = malloc(9); put(p, n); n = get(p); free(p); return n;", Placement::Moved),
+        ("char *p = filled(malloc(9), n); n = get(p); free(p); return n;", Placement::Moved),
+        ("char *p = either(malloc(9), 0); put(p, n); n = get(p); free(p); return n;", Placement::FreedElsewhere),
         ("char *p = malloc(9); put(p, n); keep(p); return n;", Placement::PassedOn),
         ("char *p = malloc(9); kept = put(p, n) - 1; return n;", Placement::Stored),
         ("char *p = malloc(9); put(p, n); n = get(p); release(p); return n;", Placement::FreedElsewhere),

@@ -18,14 +18,14 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
         return false;
     }
     let (pinned, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
-    for round in 0..MOST_ROUNDS {
+    for _ in 0..MOST_ROUNDS {
         let before = code.instrs.len();
         if runs(Pass::PropagateLocals) || runs(Pass::LocalCse) {
             values::propagate(code, pinned, runs(Pass::LocalCse));
         }
         // Code that is shared would show one place's line for all.
         if runs(Pass::CodeFolding) && !settings.described.contains(&code.function) {
-            tails::fold(code);
+            tails::fold(code, settings.shrinks());
         }
         if runs(Pass::RemoveUnusedBrs) {
             control::simplify(code, settings.shrinks());
@@ -34,9 +34,12 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
             sink::sink(code, pinned);
             dead::remove(code, pinned);
         }
-        tidy(code, settings, false);
-        let percent = if settings.shrinks() && round == 0 { 2 } else { 12 };
-        if code.instrs.len() * 100 >= before * (100 - percent) {
+        let percent = if settings.shrinks() { 8 } else { 20 };
+        let is_last = code.instrs.len() * 100 >= before * (100 - percent);
+        if !is_last || !settings.finishes_early() {
+            tidy(code, settings, false);
+        }
+        if is_last {
             break;
         }
     }
@@ -52,8 +55,8 @@ pub fn finish(code: &mut Code, settings: &OptimiseSettings) -> bool {
         return false;
     }
     let (pinned, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
-    tidy(code, settings, true);
-    if runs(Pass::StackIr) && stack::keep_on_stack(code, pinned) && dead::remove(code, pinned) {
+    tidy(code, settings, settings.shrinks() || !settings.finishes_early());
+    if runs(Pass::StackIr) && stack::keep_on_stack(code, pinned) && dead::remove(code, pinned) && settings.shrinks() {
         tidy(code, settings, false);
     }
     if runs(Pass::ReorderLocals) {

@@ -81,6 +81,11 @@ impl OptimiseSettings<'_> {
         self.is_listed(module, id) || self.is_runtime(module, id)
     }
 
+    /// With nothing to do between the two halves, each function is decoded once for both.
+    fn finishes_early(&self) -> bool {
+        self.selection.is_none() && !self.converges
+    }
+
     /// How many of a function's locals debug info knows by their indices. One that was emptied has lost them.
     fn pinned_locals(&self, code: &Code) -> usize {
         self.variables.get(&code.function).map_or(0, |&count| count.min(code.locals.len()))
@@ -132,7 +137,7 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
         let tracker = Tracker::start(settings.observer, Phase::Optimising, functions.len());
         module.rewrite(functions, |code| {
             tracker.advance();
-            function::polish(code, settings)
+            function::polish(code, settings) && (!settings.finishes_early() || function::finish(code, settings))
         });
         if std::mem::replace(&mut bytes, code_bytes(module)) <= bytes {
             break;
@@ -143,7 +148,9 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
 
 pub fn after_instrumenting(module: &mut Module, settings: &OptimiseSettings) {
     let runs = |pass| settings.passes.contains(pass);
-    module.rewrite(rewritable(module, settings), |code| function::finish(code, settings));
+    if !settings.finishes_early() {
+        module.rewrite(rewritable(module, settings), |code| function::finish(code, settings));
+    }
     if runs(Pass::MergeIdentical) {
         merge::merge(module, settings);
     }

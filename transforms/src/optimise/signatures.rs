@@ -143,8 +143,15 @@ fn survey_body(code: &Code) -> (Vec<bool>, bool) {
         is_plain &= !matches!(op, Op::Call(Call { tail: true, .. }));
         code.for_each_target(op, |label| is_plain &= label != Label::FUNCTION);
     }
-    if code.params == 0 {
-        return (Vec::new(), is_plain);
+    // Only a parameter whose first mention is a write is worth the cost of liveness.
+    let mut starts_with_read = vec![None; code.params];
+    for (op, local) in code.instrs.iter().filter_map(|instr| Some((instr.op, instr.op.local()?))) {
+        if let Some(first) = starts_with_read.get_mut(local.index()) {
+            first.get_or_insert(matches!(op, Op::Get(_)));
+        }
+    }
+    if !starts_with_read.contains(&Some(false)) {
+        return (starts_with_read.iter().map(Option::is_some).collect(), is_plain);
     }
     let Liveness { on_entry, everywhere, .. } = Liveness::of(code);
     (

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocators::{Arguments, Role};
 use crate::Placement;
-use crate::analysis::Webs;
+use crate::analysis::{Effects, Webs};
 use crate::ir::{Call, Callee, Code, FuncId, Label, Op, Opcode, PerFunction, Stack};
 
 /// Parameters have the bits below this, and allocations the rest.
@@ -21,6 +21,17 @@ pub struct Summary {
     escape: u64,
     returned: u64,
     freed: u64,
+    /// All that it returns, joined. It may be exactly one of the parameters.
+    result: Option<Tracked>,
+}
+
+impl Summary {
+    fn returns(&mut self, value: Tracked) {
+        // Code that cannot be reached returns the default.
+        if value != Tracked::default() {
+            self.result = Some(if self.result.is_none_or(|old| old == value) { value } else { Tracked::OTHER });
+        }
+    }
 }
 
 pub struct Knowledge<'k> {
@@ -74,12 +85,17 @@ pub fn follow(code: &Code, knowledge: &Knowledge) -> Option<(Summary, Vec<Alloca
     let webs = &Webs::of(code)?;
     let mut held = vec![None; webs.count];
     for &(local, web) in &webs.on_entry {
-        held[web] = Some(Tracked::from(if local.index() < code.params.min(FIRST_SITE) { 1 << local.0 } else { 0 }));
+        let is_followed = local.index() < code.params.min(FIRST_SITE);
+        held[web] =
+            Some(if is_followed { Tracked { sources: 1 << local.0, ..Tracked::default() } } else { Tracked::OTHER });
     }
     let (labels, summary, sites) = (vec![0; code.constructs.len()], Summary::default(), Vec::new());
     let mut walker = Walker { code, knowledge, webs, held, labels, has_grown: true, summary, sites };
     (0..MOST_WALKS).find(|_| !walker.walk())?;
-    Some((walker.summary, walker.sites))
+    // A handler can return what it caught.
+    let result =
+        walker.summary.result.filter(|_| code.construct(Label::FUNCTION).results == 1 && !Effects::has_handlers(code));
+    Some((Summary { result, ..walker.summary }, walker.sites))
 }
 
 impl Walker<'_> {
@@ -172,6 +188,7 @@ impl Walker<'_> {
         let mut carry = |label: Label| {
             if label == Label::FUNCTION {
                 verdicts.push((carried, Placement::Returned));
+                self.summary.returns(operands.first().copied().unwrap_or(Tracked::OTHER));
             }
             self.has_grown |= carried & !self.labels[label.index()] != 0;
             self.labels[label.index()] |= carried;
@@ -195,6 +212,9 @@ impl Walker<'_> {
         verdicts: &mut Vec<(u64, Placement)>,
         frees: &mut Vec<(usize, u64)>,
     ) -> Tracked {
+        if call.tail {
+            self.summary.returns(Tracked::OTHER);
+        }
         let callee = if let Callee::Direct(callee) = call.callee { Some(callee) } else { None };
         let (role, all) = (
             callee.and_then(|callee| self.knowledge.roles[callee]),
@@ -249,12 +269,19 @@ impl Walker<'_> {
                 .filter(|&(position, _)| position >= FIRST_SITE || params >> position & 1 == 1)
                 .fold(0, |all, (_, operand)| all | operand.sources)
         };
-        let Summary { escape, returned, freed } =
-            summary.copied().unwrap_or(Summary { escape: u64::MAX, returned: 0, freed: 0 });
+        let Summary { escape, returned, freed, result } =
+            summary.copied().unwrap_or(Summary { escape: u64::MAX, ..Summary::default() });
         verdicts.extend([(passed_as(escape), Placement::PassedOn), (passed_as(freed), Placement::FreedElsewhere)]);
         if call.tail {
             verdicts.push((passed_as(returned) | all >> FIRST_SITE << FIRST_SITE, Placement::Returned));
         }
-        Tracked::from(passed_as(returned))
+        match result {
+            Some(Tracked { sources, is_inexact: false, .. })
+                if sources.is_power_of_two() && sources >> FIRST_SITE == 0 =>
+            {
+                operands[sources.trailing_zeros() as usize]
+            }
+            _ => Tracked::from(passed_as(returned)),
+        }
     }
 }
