@@ -52,9 +52,6 @@ impl Variation {
     fn add_lists(&mut self, wasm: &[u8]) {
         let Ok(explanation) = wasm_fermata::explain(wasm, &self.options) else { return };
         let defined = explanation.functions().iter().filter(|function| function.import.is_none());
-        if defined.clone().any(|function| function.symbol == function.index.to_string()) {
-            return;
-        }
         let (needed, mut spare): (Vec<_>, Vec<_>) = defined.partition(|function| function.can_suspend);
         spare.retain(|_| self.rng.bool());
         let [needed, spare] =

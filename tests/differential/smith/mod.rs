@@ -10,8 +10,10 @@ use fermata_testkit::pause::Schedule;
 use fermata_testkit::quick_engine;
 use fermata_testkit::wasmtime::Module;
 use rayon::prelude::*;
+use wasm_encoder::{NameMap, NameSection, Section};
 use wasm_fermata::Error;
 use wasm_smith::{Config, InstructionKind, InstructionKinds, MemoryOffsetChoices};
+use wasmparser::{Validator, WasmFeatures};
 
 use crate::differential::campaign::{self, Verdict};
 use crate::differential::variation::Variation;
@@ -29,7 +31,7 @@ fn wasm_smith_modules() {
 
 fn verdict(seed: u64) -> Verdict {
     let mut rng = Rng::with_seed(seed);
-    let wasm = inject(&generate(&mut rng), &mut Probes::new(rng.fork())).unwrap();
+    let wasm = with_names(inject(&generate(&mut rng), &mut Probes::new(rng.fork())).unwrap());
     let variation = Variation::new(seed, &wasm, |options| options.memory(BUFFER_MEMORY));
     compare(&wasm, seed, &variation, &mut rng)
         .unwrap_or_else(|problem| Verdict::failure("smith", seed, &variation, &wasm, &problem))
@@ -85,6 +87,16 @@ fn generate(rng: &mut Rng) -> Vec<u8> {
             }
         }
     }
+}
+
+/// Lists need them.
+fn with_names(mut wasm: Vec<u8>) -> Vec<u8> {
+    let types = Validator::new_with_features(WasmFeatures::all()).validate_all(&wasm).unwrap();
+    let (mut names, mut section) = (NameMap::new(), NameSection::new());
+    (0..types.as_ref().function_count()).for_each(|index| names.append(index, &format!("f{index}")));
+    section.functions(&names);
+    section.append_to(&mut wasm);
+    wasm
 }
 
 /// With no function type among its types, wasm-smith makes no function.
