@@ -47,7 +47,7 @@ passes! {
     /// Inlines functions with one caller, and small ones.
     Inlining: O1 | O2 | O3 | Os | Oz, "inlining", "inlining-optimizing";
     /// Removes unused and constant parameters, and unused results.
-    DeadArguments: O2 | O3 | Os | Oz, "dae", "dae-optimizing";
+    DeadArguments: O3 | Os | Oz, "dae", "dae-optimizing";
     /// Folds constant globals, and removes unused ones.
     SimplifyGlobals: O2 | O3 | Os | Oz, "simplify-globals", "simplify-globals-optimizing";
     /// Makes indirect calls with one target direct.
