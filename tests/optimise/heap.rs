@@ -139,3 +139,20 @@ fn nothing_moves_in_a_module_that_is_instrumented_already() {
     };
     assert!(moves(&linked) && !moves(&transform(&linked, &Options::new())));
 }
+
+#[test]
+fn a_path_without_a_frame_has_none_at_a_call_that_can_suspend() {
+    let module = r#"(module
+        (import "env" "sleep" (func $sleep))
+        (memory 1)
+        (global $__stack_pointer (mut i32) (i32.const 2048))
+        (func $malloc (param i32) (result i32) (i32.const 4000))
+        (func (export "run") (param i32)
+          (i32.store (call $malloc (i32.const 4)) (i32.const 1))
+          (if (local.get 0) (then
+            (global.set $__stack_pointer (i32.sub (global.get $__stack_pointer) (i32.const 16)))
+            (global.set $__stack_pointer (i32.add (global.get $__stack_pointer) (i32.const 16)))))
+          (call $sleep)))"#;
+    let report = wasm_fermata::transform(module.as_bytes(), &Options::new().pass(Pass::HeapToStack)).unwrap().report;
+    assert_eq!(report.allocations[0].placement, Placement::NoFrame);
+}

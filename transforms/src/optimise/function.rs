@@ -25,7 +25,8 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
         }
         // Code that is shared would show one place's line for all.
         if runs(Pass::CodeFolding) && !settings.described.contains(&code.function) {
-            tails::fold(code, settings.shrinks());
+            // In an instrumented interpreter, a tail that the whole loop shares costs half as much time again.
+            tails::fold(code, settings.shrinks() && settings.selection.is_none());
         }
         if runs(Pass::RemoveUnusedBrs) {
             control::simplify(code, settings.shrinks());

@@ -31,13 +31,13 @@ struct Tail {
     arm: Option<usize>,
 }
 
-/// Returns whether it changed anything. Unless it `shrinks` at any price, it adds no branch to the way round a loop.
-pub fn fold(code: &mut Code, shrinks: bool) -> bool {
+/// Returns whether it changed anything. Unless `in_loops`, it adds no branch to the way round a loop.
+pub fn fold(code: &mut Code, in_loops: bool) -> bool {
     // Code that moves out of a `try` would lose its handlers.
     if Effects::has_handlers(code) {
         return false;
     }
-    let (groups, uses) = find_tails(code, shrinks);
+    let (groups, uses) = find_tails(code, in_loops);
     let mut insertions = Vec::new();
     for (exit, mut tails) in groups {
         while let Some(host) = tails.pop() {
@@ -73,7 +73,7 @@ pub fn fold(code: &mut Code, shrinks: bool) -> bool {
 }
 
 /// The tails that leave in the same way after the same instruction, in order, and how often each label is named.
-fn find_tails(code: &Code, shrinks: bool) -> (Vec<(Op, Vec<Tail>)>, Vec<usize>) {
+fn find_tails(code: &Code, in_loops: bool) -> (Vec<(Op, Vec<Tail>)>, Vec<usize>) {
     let (mut stack, mut arms, mut uses) = (Stack::<()>::default(), vec![Some(0)], vec![0; code.constructs.len()]);
     let (mut positions, mut groups) = (FxHashMap::default(), Vec::<(Op, Vec<Tail>)>::new());
     let (mut loops, mut is_in_loop) = (0, vec![false; code.constructs.len()]);
@@ -94,7 +94,7 @@ fn find_tails(code: &Code, shrinks: bool) -> (Vec<(Op, Vec<Tail>)>, Vec<usize>) 
             _ => None,
         };
         // In an interpreter, one shared jump to the next instruction would be predicted much worse than many.
-        let exit = exit.filter(|&exit| shrinks || !matches!(exit, Op::Br(label) if is_in_loop[label.index()]));
+        let exit = exit.filter(|&exit| in_loops || !matches!(exit, Op::Br(label) if is_in_loop[label.index()]));
         if let (Some(exit), Some(last)) = (exit, code.instrs[..index].last().filter(|last| is_plain(last.op))) {
             let arm = arms[arms.len() - 1].filter(|_| stack.in_arm() == code.arity(op).0);
             let position = *positions.entry((exit, last.op)).or_insert(groups.len());

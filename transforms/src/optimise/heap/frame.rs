@@ -33,11 +33,16 @@ pub fn can_have_one(code: &Code, pointer: u32, is_barrier: &dyn Fn(Callee) -> bo
     for instr in code.instrs.iter().filter(|instr| !matches!(instr.op, Op::Br(_) | Op::BrIf(_))) {
         code.for_each_target(instr.op, |label| leaves_otherwise |= label == Label::FUNCTION);
     }
-    // A handler would not know whether the frame had been given up for the call that threw.
     let has_barrier = code.instrs.iter().any(|instr| matches!(instr.op, Op::Call(call) if is_barrier(call.callee)));
-    !leaves_otherwise
-        && code.construct(Label::FUNCTION).results <= 1
-        && (!has_barrier || !Effects::has_handlers(code) || has_own_frame(code, pointer))
+    let mut prologue =
+        code.instrs.iter().map(|instr| instr.op).take_while(|op| !matches!(op, Op::Open(_) | Op::Call(_)));
+    let can_pass_barrier = match has_own_frame(code, pointer) {
+        // A frame on only some paths can neither be given up nor be assumed.
+        true => prologue.any(|op| op == Op::GlobalSet(pointer)),
+        // A handler would not know whether the frame had been given up for the call that threw.
+        false => !Effects::has_handlers(code),
+    };
+    !leaves_otherwise && code.construct(Label::FUNCTION).results <= 1 && (!has_barrier || can_pass_barrier)
 }
 
 pub fn add(code: &mut Code, pointer: u32, size: u32, sites: &[AllocationSite], is_barrier: &dyn Fn(Callee) -> bool) {
