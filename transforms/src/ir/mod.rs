@@ -90,7 +90,7 @@ pub struct Function<'a> {
     pub rank: u8,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every function is a body")]
+#[allow(clippy::large_enum_variant, reason = "nearly every function is a body")]
 pub enum Definition<'a> {
     Import(Import<'a>),
     Body(Body<'a>),
