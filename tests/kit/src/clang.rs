@@ -2,11 +2,17 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
 use crate::{run, tools};
+
+/// What `scripts/sysroot.sh` builds. The corpus's Lua with errors is made from it, and lies beside it.
+fn sysroot() -> PathBuf {
+    tools::corpus("lua-errors").with_file_name("sysroot")
+}
 
 /// One run of clang, with `fermata.h` on the include path. As for a user, it runs any `wasm-opt` on `PATH`.
 ///
@@ -22,17 +28,29 @@ pub struct Clang {
 impl Clang {
     /// The C compiler.
     pub fn c() -> Self {
-        Self::new("clang-19")
+        Self::new("clang-19", "wasm32-wasi")
+    }
+
+    /// The C compiler for a program with pthreads. Its memory is shared, and both imported and exported.
+    pub fn threads() -> Self {
+        let memory = "-Wl,--import-memory,--export-memory,--max-memory=1073741824";
+        Self::new("clang-19", "wasm32-wasi-threads").arg("--sysroot").arg(sysroot()).args(["-pthread", memory])
+    }
+
+    /// Provides `setjmp`, which clang makes from legacy exceptions.
+    pub fn with_setjmp(self) -> Self {
+        let folder = sysroot().join("setjmp");
+        self.args(["-mllvm", "-wasm-enable-sjlj", "-I"]).arg(&folder).arg(folder.join("libsetjmp.a"))
     }
 
     /// The C++ compiler, without exceptions, which the WASI libraries lack.
     pub fn cxx() -> Self {
-        Self::new("clang++-19").args(["-std=c++17", "-fno-exceptions"])
+        Self::new("clang++-19", "wasm32-wasi").args(["-std=c++17", "-fno-exceptions"])
     }
 
-    fn new(driver: &str) -> Self {
+    fn new(driver: &str, target: &str) -> Self {
         let mut command = Command::new(driver);
-        command.arg("--target=wasm32-wasi").arg("-I").arg(tools::repository("runtime-wasm/include"));
+        command.arg(format!("--target={target}")).arg("-I").arg(tools::repository("runtime-wasm/include"));
         Self { command, scratch: tempfile::tempdir().expect("a temporary directory") }
     }
 
