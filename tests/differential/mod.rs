@@ -5,6 +5,7 @@
 
 mod campaign;
 mod csmith;
+mod exnref;
 mod programs;
 mod smith;
 mod variation;

@@ -19,6 +19,7 @@ use fermata_testkit::{Configuration, tools};
 use rayon::prelude::*;
 use wasm_fermata::OptLevel;
 
+use script::Runner;
 use tally::Tally;
 
 #[test]
@@ -35,7 +36,11 @@ fn the_suite_passes_under_suspension() {
         let run = |(index, path): (usize, &PathBuf)| {
             // This stride reaches every variant, and mixes those with and without instrumentation.
             let (configuration, suspends) = &variants[(index + round * 7) % variants.len()];
-            script::run(path, path.strip_prefix(&root).unwrap(), configuration, *suspends)
+            let name = path.strip_prefix(&root).unwrap();
+            let runners =
+                if name.starts_with("legacy") { &[Runner::Node, Runner::Wasmtime][..] } else { &[Runner::Wasmtime] };
+            let tallies = runners.iter().map(|&runner| script::run(path, name, runner, configuration, *suspends));
+            tallies.fold(Tally::default(), Tally::merge)
         };
         let tally = scripts.par_iter().enumerate().map(run).reduce(Tally::default, Tally::merge);
         println!("round {round} of {}: {} scripts, {tally}", variants.len(), scripts.len());

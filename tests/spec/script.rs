@@ -63,10 +63,18 @@ struct Script<'a> {
     tally: Tally,
 }
 
-pub fn run(path: &Path, name: &Path, configuration: &Configuration, suspends: bool) -> Tally {
-    let is_legacy = name.starts_with("legacy");
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runner {
+    /// For legacy exceptions as they are.
+    Node,
+    /// For all else, and for legacy exceptions once they are translated.
+    Wasmtime,
+}
+
+pub fn run(path: &Path, name: &Path, runner: Runner, configuration: &Configuration, suspends: bool) -> Tally {
+    let options = configuration.options.clone().emit_exnref(runner == Runner::Wasmtime);
     let text = fs::read_to_string(path).unwrap();
-    let text = if is_legacy { unfold::legacy_try(&text) } else { text };
+    let text = if name.starts_with("legacy") { unfold::legacy_try(&text) } else { text };
     let mut lexer = Lexer::new(&text);
     lexer.allow_confusing_unicode(true);
     let buffer = ParseBuffer::new_with_lexer(lexer).unwrap();
@@ -78,9 +86,9 @@ pub fn run(path: &Path, name: &Path, configuration: &Configuration, suspends: bo
     let globals = if links { Globals::Imported } else { Globals::Private };
     let mut script = Script {
         name,
-        engine: if is_legacy { Box::new(Node::new(suspends)) } else { Box::new(Wasmtime::new(suspends)) },
-        plain: &configuration.options,
-        injected: suspends.then(|| configuration.options.clone().memory(BUFFER_MEMORY).globals(globals)),
+        engine: if runner == Runner::Node { Box::new(Node::new(suspends)) } else { Box::new(Wasmtime::new(suspends)) },
+        plain: &options,
+        injected: suspends.then(|| options.clone().memory(BUFFER_MEMORY).globals(globals)),
         tally: Tally::default(),
     };
     for directive in directives {

@@ -18,6 +18,7 @@ mod error;
 mod explain;
 mod ir;
 mod link;
+mod lower;
 mod optimise;
 mod options;
 mod parallel;

@@ -22,6 +22,7 @@ use crate::{Assumptions, Globals, InlineLimits, KeepNames, OptLevel, Pass, Strat
 #[must_use]
 pub struct Options {
     pub(crate) skip_instrumentation: bool,
+    pub(crate) emits_exnref: bool,
     pub(crate) level: OptLevel,
     pub(crate) passes: Passes,
     pub(crate) skipped_passes: Passes,
@@ -122,6 +123,12 @@ impl Options {
     /// Whether added functions may return several values, which makes the output smaller. By default they may.
     pub fn multi_value(mut self, allowed: bool) -> Self {
         self.abi.without_multi_value = !allowed;
+        self
+    }
+
+    /// Turns legacy exception handling into `try_table` and `exnref`, before anything else.
+    pub fn emit_exnref(mut self, emit: bool) -> Self {
+        self.emits_exnref = emit;
         self
     }
 

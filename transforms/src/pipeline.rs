@@ -9,7 +9,7 @@ use crate::{
     Error, Explanation, Globals, InstrumentedFunction, KeepNames, Options, Output, Report, SchedulerError, Strategy,
     Warning,
 };
-use crate::{debug, driver_exports, optimise, scheduler, suspend, to_binary};
+use crate::{debug, driver_exports, lower, optimise, scheduler, suspend, to_binary};
 
 /// Makes a module, given as a binary or as text, able to suspend and resume.
 ///
@@ -32,6 +32,9 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let mut module = read(&binary, options, &mut report.warnings)?;
     let input_functions = module.functions.len() as u32;
     report.functions = module.bodies().count();
+    if options.emits_exnref {
+        lower::exceptions::to_exnref(&mut module)?;
+    }
 
     let never_inlined = options.lists.never_inlined(&module, &mut report.warnings);
     let selection =

@@ -7,10 +7,13 @@ mod body;
 mod module;
 mod types;
 
+use std::convert::identity;
+
 use fastrand::Rng;
 use fermata_testkit::pause::{Schedule, Trace};
 use fermata_testkit::wasmtime::{self, Module};
 use rayon::prelude::*;
+use wasm_fermata::Options;
 
 use crate::differential::campaign::{self, Verdict};
 use crate::differential::variation::Variation;
@@ -36,27 +39,38 @@ fn legacy_programs_on_node() {
     campaign::conclude("legacy programs", &verdicts, 90);
 }
 
+/// The originals run on Node, since wasmtime refuses them.
+#[test]
+fn legacy_programs_translated_for_wasmtime() {
+    let seeds: Vec<_> = campaign::seeds(200).collect();
+    let verdicts: Vec<_> = seeds.par_chunks(BATCH).flat_map_iter(verdicts_after_translation).collect();
+    campaign::conclude("translated programs", &verdicts, 90);
+}
+
+fn verdicts_after_translation(seeds: &[u64]) -> Vec<Verdict> {
+    let program = |&seed: &u64| {
+        let pausing = if seed % 4 == 0 { Pausing::Scheduler } else { Pausing::Host };
+        Program::new(seed, Dialect::Legacy, pausing, |options| options.emit_exnref(true))
+    };
+    let programs: Vec<_> = seeds.iter().map(program).collect();
+    let originals = Trace::on_node(&Vec::from_iter(programs.iter().map(|program| (&program.wasm[..], 0))));
+    let verdict = |(program, original): (&Program, _)| program.verdict_on_wasmtime("translated", Ok(original));
+    programs.iter().zip(originals).map(verdict).collect()
+}
+
 fn campaign_on_wasmtime(kind: &str, pausing: Pausing, count: u64) {
     let verdict = |seed| {
-        let program = Program::new(seed, Dialect::Standard, pausing);
-        let traces = (program.output.as_ref().map_err(String::clone))
-            .and_then(|output| traces_on_wasmtime(&program, output).map_err(|error| format!("{error:#}")));
-        program.verdict(kind, traces.as_deref().map_err(String::as_str))
+        let program = Program::new(seed, Dialect::Standard, pausing, identity);
+        let original = Module::new(campaign::cheap_engine(), &program.wasm);
+        program.verdict_on_wasmtime(kind, original.and_then(|original| Trace::on_wasmtime(&original, Schedule::Never)))
     };
     let verdicts: Vec<_> = campaign::seeds(count).into_par_iter().map(verdict).collect();
     campaign::conclude(kind, &verdicts, 90);
 }
 
-fn traces_on_wasmtime(program: &Program, output: &[u8]) -> wasmtime::Result<Vec<Trace>> {
-    let engine = campaign::cheap_engine();
-    let (original, output) = (Module::new(engine, &program.wasm)?, Module::new(engine, output)?);
-    let schedules = program.variation.schedules(&mut Rng::with_seed(program.seed));
-    let runs = [(&original, Schedule::Never)].into_iter().chain(schedules.into_iter().map(|each| (&output, each)));
-    runs.map(|(module, schedule)| Trace::on_wasmtime(module, schedule)).collect()
-}
-
 fn verdicts_on_node(seeds: &[u64]) -> Vec<Verdict> {
-    let programs: Vec<_> = seeds.iter().map(|&seed| Program::new(seed, Dialect::Legacy, Pausing::Host)).collect();
+    let programs: Vec<_> =
+        seeds.iter().map(|&seed| Program::new(seed, Dialect::Legacy, Pausing::Host, identity)).collect();
     let jobs = programs.iter().flat_map(|program| {
         let output = program.output.as_deref().unwrap_or_default();
         let suspends = usize::from(program.variation.host_suspends);
@@ -78,18 +92,28 @@ struct Program {
 }
 
 impl Program {
-    fn new(seed: u64, dialect: Dialect, pausing: Pausing) -> Self {
+    fn new(seed: u64, dialect: Dialect, pausing: Pausing, adapt: fn(Options) -> Options) -> Self {
         let generate = |pausing| {
             wat::parse_str(module::generate(seed, dialect, pausing)).unwrap_or_else(|error| panic!("{error}"))
         };
         let input = generate(pausing);
         let (variation, wasm) = match pausing {
             Pausing::Scheduler => (Variation::for_tasks(seed), generate(Pausing::Twin)),
-            _ => (Variation::new(seed, &input, |options| options), input.clone()),
+            _ => (Variation::new(seed, &input, identity), input.clone()),
         };
-        let output = campaign::transform(&input, &variation.options);
+        let output = campaign::transform(&input, &adapt(variation.options.clone()));
         let output = output.and_then(|output| output.map_err(|error| format!("refused: {error}")));
         Self { seed, pausing, wasm, variation, output }
+    }
+
+    fn verdict_on_wasmtime(&self, kind: &str, original: wasmtime::Result<Trace>) -> Verdict {
+        let traces = |output: Vec<u8>| -> wasmtime::Result<Vec<_>> {
+            let output = Module::new(campaign::cheap_engine(), output)?;
+            let schedules = self.variation.schedules(&mut Rng::with_seed(self.seed));
+            [original].into_iter().chain(schedules.into_iter().map(|each| Trace::on_wasmtime(&output, each))).collect()
+        };
+        let traces = self.output.clone().and_then(|output| traces(output).map_err(|error| format!("{error:#}")));
+        self.verdict(kind, traces.as_deref().map_err(String::as_str))
     }
 
     /// The original's trace comes first.

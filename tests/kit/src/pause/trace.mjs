@@ -1,6 +1,5 @@
 // Usage: trace.mjs INTERVAL...
 // Runs the cases in the files 0, 1 and so on, each with its interval, and prints a line for Trace::parse for each.
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Host } from "./host.mjs";
 
@@ -8,7 +7,6 @@ const BUFFER = { memory: "memory", start: 32768, end: 65536 };
 
 for (const [index, interval] of process.argv.slice(2).entries()) {
   const host = new Host(Number(interval), BUFFER);
-  const hash = createHash("sha256");
   let guest, result;
   try {
     const module = new WebAssembly.Module(readFileSync(`${index}`));
@@ -17,6 +15,7 @@ for (const [index, interval] of process.argv.slice(2).entries()) {
   } catch (error) {
     result = error instanceof WebAssembly.Exception ? "uncaught exception" : error.message;
   }
-  if (guest) hash.update(new Uint8Array(guest.memory.buffer, 0, BUFFER.start).slice());
-  console.log([host.pauses.join(" "), hash.digest("hex"), host.suspensions, host.peakBuffer, result].join("\t"));
+  const memory = guest ? new Uint8Array(guest.memory.buffer, 0, BUFFER.start) : [];
+  const hash = memory.reduce((sum, byte) => Math.imul(sum ^ byte, 0x1000193) >>> 0, 1);
+  console.log([host.pauses.join(" "), hash, host.suspensions, host.peakBuffer, result].join("\t"));
 }

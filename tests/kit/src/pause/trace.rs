@@ -2,7 +2,6 @@
 //! first page to the buffer. It may import `env.raise`, which passes on what its export `raise` throws.
 
 use std::fs;
-use std::hash::{DefaultHasher, Hasher};
 
 use wasmtime::error::Context;
 use wasmtime::{Caller, Extern, Module, Result};
@@ -20,8 +19,8 @@ pub struct Trace {
     pub result: Result<i32, String>,
     /// The arguments of the pauses.
     pub pauses: Vec<i32>,
-    /// A hash of the memory below the buffer.
-    pub memory: String,
+    /// A hash of the memory below the buffer, which is the same on both engines.
+    pub memory: u32,
     /// How many pauses suspended.
     pub suspensions: usize,
     /// The bytes of the largest capture.
@@ -41,13 +40,13 @@ impl Trace {
         let instance = host.instantiate(module)?;
         let result = host.call(instance, "run", &[]);
         let memory = instance.get_memory(&mut host.store, "memory").context("the case exports no memory")?;
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&memory.data(&host.store)[..CASE_BUFFER.range.start]);
+        let below_buffer = &memory.data(&host.store)[..CASE_BUFFER.range.start];
+        let memory = below_buffer.iter().fold(1, |sum: u32, &byte| (sum ^ u32::from(byte)).wrapping_mul(0x100_0193));
         let state = host.store.into_data();
         Ok(Self {
             result: result.map(|values| values[0].unwrap_i32()).map_err(|error| error.root_cause().to_string()),
             pauses: state.pauses,
-            memory: hasher.finish().to_string(),
+            memory,
             suspensions: state.suspensions,
             peak_buffer: state.peak_buffer,
         })
@@ -74,7 +73,7 @@ impl Trace {
         Self {
             result: result.parse().map_err(|_| result.to_owned()),
             pauses: pauses.split_whitespace().map(|pause| pause.parse().expect("a number")).collect(),
-            memory: memory.to_owned(),
+            memory: memory.parse().expect("a number"),
             suspensions: suspensions.parse().expect("a number"),
             peak_buffer: peak_buffer.parse().expect("a number"),
         }

@@ -1,0 +1,3 @@
+//! Passes that replace a feature with others, for engines that lack it.
+
+pub mod exceptions;
