@@ -4,6 +4,8 @@
 //! program then runs against that record, suspending at each blocking import. It has to make the same
 //! calls with the same data, and it gets the same answers, so clocks, randomness and input repeat and
 //! no file is touched twice. Buffers live in a memory of their own, so all addresses repeat too.
+//!
+//! Legacy exceptions, which wasmtime refuses, are translated for both runs.
 
 mod checked;
 mod effects;
@@ -29,7 +31,7 @@ pub struct Verifier<'a> {
 impl<'a> Verifier<'a> {
     /// Analyses a module, given as the linker wrote it or as text.
     pub fn new(module: &'a [u8], options: Options) -> Result<Self, Error> {
-        let (binary, options) = (crate::to_binary(module)?, options.instrument(true).asserts(true));
+        let (binary, options) = (crate::to_binary(module)?, options.instrument(true).asserts(true).emit_exnref(true));
         Ok(Self { explanation: crate::explain(&binary, &options)?, binary, options })
     }
 
@@ -48,7 +50,8 @@ impl<'a> Verifier<'a> {
         }
 
         // Whatever would stop the second run should do so before the first has changed any file.
-        let original = record::Original::load(&self.binary)?;
+        let runnable = crate::transform(&self.binary, &Options::new().instrument(false).emit_exnref(true))?;
+        let original = record::Original::load(&runnable.wasm)?;
         let instrumented = replay::Instrumented::load(self, original.module(), &self.options)?;
         let recording = original.run(context).map_err(Error::Wasmtime)?;
         let finding = instrumented.replay(&recording)?;

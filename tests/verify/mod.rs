@@ -1,6 +1,7 @@
 //! The verifier, through the library. What the command adds is tested through the binary.
 
 mod holes;
+mod legacy_exceptions;
 mod own_runtime;
 mod replay;
 
