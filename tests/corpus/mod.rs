@@ -1,5 +1,7 @@
 //! Real programs, suspended and resumed all along, print what the originals print. `scripts/corpus.sh` builds them.
 
+mod encodings;
+
 use std::fs;
 
 use fermata_testkit::{Run, Suspend, Wasi, compile, tools};
@@ -42,6 +44,22 @@ const EVERY_LEVEL: &[OptLevel] = &[OptLevel::O0, OptLevel::O2, OptLevel::O3, Opt
 #[test]
 fn lua() {
     suspends_at_every_write("lua", EVERY_LEVEL);
+}
+
+/// Its `setjmp` is made of legacy exceptions, so the original runs on Node.
+#[test]
+fn lua_with_errors_across_suspensions() {
+    let input = fs::read(tools::corpus("lua-errors")).unwrap();
+    let expected = Wasi::new().run_on_node(&input).unwrap().outcome.success();
+    for line in ["nested\t20", "false\thandled", "false\tagain", "false\tround 4", "false\tspent", "uncaught"] {
+        assert!(expected.stdout.lines().any(|printed| printed == line), "no {line:?} in {}", expected.stdout);
+    }
+    for level in [OptLevel::O0, OptLevel::O3, OptLevel::Oz] {
+        let output = transform(&input, &Options::new().emit_exnref(true).level(level)).unwrap();
+        let run = Wasi::new().run_suspending(&compile(output.wasm), Suspend::At(&["fd_write"])).unwrap();
+        assert_eq!(run.outcome, expected, "at {level:?}");
+        assert!(run.suspensions >= expected.stdout.lines().count() as u64);
+    }
 }
 
 #[test]

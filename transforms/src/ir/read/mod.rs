@@ -3,6 +3,7 @@
 mod bodies;
 mod metadata;
 mod names;
+mod relocations;
 mod text;
 
 use rustc_hash::FxHashMap;
@@ -13,7 +14,7 @@ use wasmparser::{
 
 use crate::ir::{
     Body, Custom, Data, Definition, Element, ElementItems, ElementMode, Export, FuncId, Function, Global, GlobalSource,
-    Import, Memory, Module, Place, Table, Tag, TypeId, Types, VALIDATED,
+    Import, Memory, Module, Place, Table, Tag, TypeId, Types, VALIDATED, limits,
 };
 use crate::parallel::*;
 use crate::progress::{Observer, Phase, Tracker};
@@ -26,7 +27,8 @@ pub use text::to_binary;
 const FEATURES: WasmFeatures = WasmFeatures::WASM3
     .union(WasmFeatures::LEGACY_EXCEPTIONS)
     .union(WasmFeatures::WIDE_ARITHMETIC)
-    .union(WasmFeatures::CUSTOM_PAGE_SIZES);
+    .union(WasmFeatures::CUSTOM_PAGE_SIZES)
+    .union(WasmFeatures::COMPACT_IMPORTS);
 
 type PendingBody<'a> = (FuncToValidate<ValidatorResources>, FunctionBody<'a>);
 
@@ -48,16 +50,15 @@ pub fn read<'a>(
     let mut place = Place::Header;
     for payload in parser.parse_all(input) {
         let payload = payload?;
-        match &payload {
-            Payload::Version { encoding: Encoding::Component, .. } => return Err(Error::Component),
-            Payload::CustomSection(custom) if custom.name() == "linking" => return Err(Error::Relocatable),
-            _ => {}
+        if let Payload::Version { encoding: Encoding::Component, .. } = payload {
+            return Err(Error::Component);
         }
         if let ValidPayload::Func(function, body) = validator.payload(&payload)? {
             bodies.push((function, body));
         }
         place = section(&mut module, payload, place, input, &validator)?;
     }
+    relocations::discard(&mut module, warnings)?;
     let track_origins = needs_origins(&module);
     let invalid = read_bodies(&mut module, bodies, track_origins, observer).err();
     names::attach(&mut module, warnings);
@@ -83,8 +84,12 @@ fn section<'a>(
             Place::Type
         }
         Payload::ImportSection(section) => {
+            // Each import is written in full, so a name that a compact section shares is repeated.
+            let mut repeated_bytes = 0;
             for (position, import) in (0..).zip(section.into_imports()) {
                 let wasmparser::Import { module: from, name, ty } = import?;
+                repeated_bytes += from.len();
+                limits::check_code_size(repeated_bytes)?;
                 add_import(module, Import { module: from, name, position }, ty);
             }
             Place::Import
