@@ -5,6 +5,7 @@
 mod failures;
 mod guest;
 mod host_exceptions;
+mod interrupts;
 mod libc;
 mod linking;
 mod overflows;

@@ -23,6 +23,7 @@ mod optimise;
 mod options;
 mod parallel;
 mod pipeline;
+mod preempt;
 mod progress;
 mod report;
 mod scheduler;

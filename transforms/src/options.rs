@@ -33,6 +33,7 @@ pub struct Options {
     pub(crate) allows_damaged: bool,
     pub(crate) without_stack_checks: bool,
     pub(crate) driver_exports: bool,
+    pub(crate) is_interruptible: bool,
     pub(crate) strategy: Option<Strategy>,
     pub(crate) inline_limits: InlineLimits,
     pub(crate) lists: Lists,
@@ -93,6 +94,15 @@ impl Options {
     /// Instruments exactly these functions. It cannot be combined with the other two lists.
     pub fn only_functions(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.lists.only.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Lets the host suspend the program in the middle of a computation.
+    ///
+    /// Loops and recursion then call the blocking import `fermata_host.interrupt`, which has no parameters or
+    /// results, about once a millisecond. The remove-list, the only-list and `ignore_indirect` have no effect.
+    pub fn interruptible(mut self, interruptible: bool) -> Self {
+        self.is_interruptible = interruptible;
         self
     }
 

@@ -5,11 +5,12 @@ use crate::explain::Explainer;
 use crate::ir::write::Writer;
 use crate::ir::{Module, read};
 use crate::optimise::OptimiseSettings;
+use crate::preempt::PollSettings;
 use crate::{
     Error, Explanation, Globals, InstrumentedFunction, KeepNames, Options, Output, Report, SchedulerError, Strategy,
     Warning,
 };
-use crate::{debug, driver_exports, lower, optimise, scheduler, suspend, to_binary};
+use crate::{debug, driver_exports, lower, optimise, preempt, scheduler, suspend, to_binary};
 
 /// Makes a module, given as a binary or as text, able to suspend and resume.
 ///
@@ -40,11 +41,13 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let selection =
         (!options.skip_instrumentation).then(|| select(&module, options, &never_inlined, &mut report.warnings));
     let selection = selection.transpose()?;
+    // What the driver saves and hides then includes the added globals and functions.
+    let adds_state = options.is_interruptible || scheduler::is_used(&module);
     if let Some(selection) = &selection {
         if !options.allows_damaged && imports_controls(&module) {
             analysis::refuse_damaged(&module, selection)?;
         }
-        if options.driver_exports {
+        if options.driver_exports && !adds_state {
             let analysis = Analysis::new(&module, selection);
             driver_exports::add(&mut module, &analysis);
         }
@@ -55,7 +58,16 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         report.allocations = optimise::before_instrumenting(&mut module, settings);
     }
     if let Some(mut selection) = selection {
+        if options.is_interruptible {
+            let polled = module.functions.map(|_| true);
+            let settings = PollSettings { interrupts: true, switch: None, shows_races: false, polled };
+            preempt::add_polls(&mut module, &mut selection, &settings);
+        }
         report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
+        if options.driver_exports && adds_state {
+            let analysis = Analysis::new(&module, &selection);
+            driver_exports::add(&mut module, &analysis);
+        }
         report.instrumented = instrument(&mut module, &selection, options)?;
     }
     tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
@@ -118,6 +130,9 @@ fn select(
     warnings: &mut Vec<Warning>,
 ) -> Result<Selection, Error> {
     suspend::refuse_instrumented(module)?;
+    if options.is_interruptible && imports_controls(module) {
+        return Err(Error::InterruptsOwnRuntime);
+    }
     let mut selection = Selection::resolve(module, &options.lists, warnings)?;
     if scheduler::is_used(module) {
         refuse_with_scheduler(module, options)?;

@@ -89,6 +89,19 @@ impl CallGraph {
         graph
     }
 
+    /// The edges the right way round, among nodes that are the functions and then the groups.
+    pub fn callees(&self, module: &Module) -> Vec<Vec<usize>> {
+        let node = |callee| match callee {
+            Callee::Direct(function) => function.0 as usize,
+            _ => module.functions.len() + self.group_ids[&callee],
+        };
+        let functions = module.functions.iter().map(|function| {
+            function.body().iter().flat_map(|body| &body.uses().calls).map(|(call, _)| node(call.callee)).collect()
+        });
+        let groups = self.groups.iter().map(|group| group.targets.iter().map(|target| target.0 as usize).collect());
+        functions.chain(groups).collect()
+    }
+
     /// The group of an indirect call that some body of the module makes.
     pub fn group_of(&self, callee: Callee) -> Option<GroupId> {
         self.group_ids.get(&callee).copied()

@@ -58,6 +58,11 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// A module that starts and stops unwinds itself was to be made interruptible.
+    #[error(
+        "the module imports from `asyncify`, so it cannot be interrupted: its runtime would take that unwind for its own"
+    )]
+    InterruptsOwnRuntime,
     /// The only-list was combined with another list.
     #[error("the only-list cannot be combined with an add-list or a remove-list")]
     OnlyWithOtherList,
@@ -161,6 +166,7 @@ impl Error {
             Self::BadControl { .. } => {
                 "the controls are start_unwind(header), stop_unwind(), start_rewind(header), stop_rewind() and get_state() -> i32"
             }
+            Self::InterruptsOwnRuntime => "write the coroutines as tasks, or do without checkpoints",
             Self::OnlyWithOtherList => "put the functions to instrument in the only-list, and drop the other lists",
             Self::AddedAndRemoved { .. } => "take it out of one of them",
             Self::ImportInList { .. } => "say which imports block with --blocking, or with asyncify-imports",

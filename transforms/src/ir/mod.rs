@@ -335,6 +335,11 @@ impl<'a> Module<'a> {
         id
     }
 
+    /// Adds an import, after all of the input's.
+    pub fn add_import(&mut self, module: &'a str, name: &'a str, ty: TypeId) -> FuncId {
+        self.functions.push(Function::new(ty, Definition::Import(Import { module, name, position: Import::LAST })))
+    }
+
     /// Sets an id aside, so that passes in parallel can call a function that is added only if one does.
     pub fn reserve_function(&mut self) -> FuncId {
         self.functions.push(Function::new(TypeId(0), Definition::Removed))
