@@ -134,6 +134,9 @@ impl<T> Program<T> {
     ) -> Result<Machine<T>, Error> {
         let linked = self.linker.instantiate_pre(&compiled.module).map_err(Error::Wasmtime)?;
         let instance = linked.instantiate(&mut store).map_err(machine::failure)?;
+        if let Ok(start) = instance.get_typed_func::<(), ()>(&mut store, crate::driver_exports::START) {
+            start.call(&mut store, ()).map_err(machine::failure)?;
+        }
         Machine::new(store, instance, stacks, compiled, source).map_err(Error::Wasmtime)
     }
 }

@@ -41,17 +41,10 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let selection =
         (!options.skip_instrumentation).then(|| select(&module, options, &never_inlined, &mut report.warnings));
     let selection = selection.transpose()?;
-    // What the driver saves and hides then includes the added globals and functions.
-    let adds_state = options.is_interruptible || scheduler::is_used(&module);
-    if let Some(selection) = &selection {
-        if !options.allows_damaged && imports_controls(&module) {
-            analysis::refuse_damaged(&module, selection)?;
-        }
-        if options.driver_exports && !adds_state {
-            let analysis = Analysis::new(&module, selection);
-            driver_exports::add(&mut module, &analysis);
-        }
+    if let Some(selection) = selection.as_ref().filter(|_| !options.allows_damaged && imports_controls(&module)) {
+        analysis::refuse_damaged(&module, selection)?;
     }
+    let driver = options.driver_exports.then(|| driver_exports::Driver::begin(&mut module));
     optimise::fit_locals(&mut module, selection.is_some());
     let optimising = optimise_settings(&module, options, selection.as_ref(), never_inlined);
     if let Some(settings) = &optimising {
@@ -64,11 +57,14 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
             preempt::add_polls(&mut module, &mut selection, &settings);
         }
         report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
-        if options.driver_exports && adds_state {
-            let analysis = Analysis::new(&module, &selection);
-            driver_exports::add(&mut module, &analysis);
+        if let Some(driver) = &driver {
+            let checks_stack = !options.without_stack_checks && !report.scheduler_linked;
+            driver.before_instrumenting(&mut module, &selection, checks_stack);
         }
         report.instrumented = instrument(&mut module, &selection, options)?;
+        if let Some(driver) = &driver {
+            driver.after_instrumenting(&mut module);
+        }
     }
     tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
 

@@ -25,6 +25,7 @@ use crate::{Error, SchedulerError, TaskFailure};
 use entry::Handlers;
 use imports::Imports;
 use stack::CStack;
+pub use stack::check_stack_for_host;
 
 pub fn is_used(module: &Module) -> bool {
     module.function_imports().any(|(_, import)| import.module == imports::SCHEDULER)

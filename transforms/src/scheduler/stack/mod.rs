@@ -10,8 +10,8 @@ use wasm_fermata_runtime::STACK_RESERVE;
 use super::imports::Imports;
 use crate::SchedulerError;
 use crate::analysis::stack_pointer::{self, Evidence};
-use crate::ir::{FuncId, GlobalSource, Module, Op, Stack};
-use crate::link::Linker;
+use crate::ir::{Body, FuncId, GlobalSource, Module, Op, Stack};
+use crate::link::{Bindings, Linker};
 use checks::Guard;
 
 /// The position of `stack_size` among the arguments of `spawn`.
@@ -60,6 +60,18 @@ impl CStack {
             linker.fill(helpers[guard as usize], guard.helper());
         }
     }
+}
+
+/// Adds the checks alone, for a host that switches stacks itself. Returns the global that holds the lowest value allowed.
+///
+/// `report` is given that global, and makes the body that runs just before an overflow traps.
+pub fn check_stack_for_host<'a>(module: &mut Module<'a>, pointer: u32, report: impl Fn(u32) -> Body<'a>) -> u32 {
+    let guest = module.functions.ids().collect();
+    let mut linker = Linker::new(module, wasm_fermata_runtime::CORE, Bindings::default());
+    CStack { pointer, lowest: 0 }.add_checks(&mut linker, guest);
+    let limit = linker.global("link.limit");
+    linker.finish_with(|_, _| report(limit));
+    limit
 }
 
 /// Switching a global that is something else would be as wrong as sharing a stack, so any doubt is a refusal.
