@@ -13,9 +13,12 @@ cd "$scratch"
 
 # An apt with lists of its own needs no root, and leaves the system's alone.
 mkdir -p apt/{lists/partial,sources} libc
-apt-get indextargets --format 'deb-src $(REPO_URI) trixie main' 'Label: Debian' | sed -n 1p >apt/trixie.list
+release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) trixie main' "Release: $release" 'Component: main' |
+  sed -n 1p >apt/trixie.list
 if [ ! -s apt/trixie.list ]; then
-  printf 'error: apt knows no Debian mirror to take wasi-libc from\nhelp: as root, run: apt-get update\n' >&2
+  echo "error: apt knows no Debian mirror to take wasi-libc from" >&2
+  echo "help: run this script on Debian, and copy the result to $corpus/sysroot" >&2
   exit 1
 fi
 cat >apt/config <<CONFIG
