@@ -18,6 +18,7 @@ fi
 step scripts/tools.sh
 step scripts/corpus.sh
 
+step scripts/check-javascript.sh
 step cargo fmt --all --check
 step cargo clippy --locked --workspace --all-targets --features fermata-fuzz/libfuzzer -- -D warnings
 RUSTDOCFLAGS="-D warnings" step cargo doc --locked --workspace --no-deps --lib

@@ -2,7 +2,7 @@
 # Installs whatever the tests and the benchmark need and this machine lacks. Debian's packages go to the
 # system, and the rest under $FERMATA_TOOLS (default: target/tools).
 #
-# Usage: scripts/tools.sh [debian] [rust] [node] [binaryen]     (default: all four)
+# Usage: scripts/tools.sh [debian] [rust] [node] [binaryen] [emscripten] [wasm-pack]     (default: all but wasm-pack)
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -72,20 +72,38 @@ binaryen() {
   from_conda_forge binaryen bin/wasm-opt binaryen=121
 }
 
-node_packages() {
-  [ ! -d "$tools/node_modules/binaryen" ] || [ ! -d "$tools/node_modules/asyncify-wasm" ] || return 0
-  command -v npm >/dev/null || fail "npm is missing" "install Node 20 or later, with npm"
-
-  echo "installing binaryen@132 and asyncify-wasm" >&2
-  quietly npm install --prefix "$tools" --no-audit --no-fund --ignore-scripts binaryen@132 asyncify-wasm@1 ||
-    fail "cannot install the npm packages" "run: npm install --prefix $tools binaryen@132 asyncify-wasm@1"
+# It gets its Binaryen from the group above, since the one that it brings is too old for it.
+emscripten() {
+  from_conda_forge emscripten bin/emcc emscripten=4.0.9
 }
 
-[ $# -gt 0 ] || set -- debian rust node binaryen
+wasm_pack() {
+  from_conda_forge wasm-pack bin/wasm-pack wasm-pack=0.14.0
+  [ ! -e "$tools/wasm-pack/bin/wasm-bindgen" ] || return 0
+  echo "building wasm-bindgen" >&2
+  quietly cargo install --locked --debug --root "$tools/wasm-pack" wasm-bindgen-cli@0.2.100 --bin wasm-bindgen ||
+    fail "cannot build wasm-bindgen" "put a wasm-bindgen of your own in $tools/wasm-pack/bin"
+}
+
+node_packages() {
+  local package missing=()
+  for package in binaryen@132 asyncify-wasm@1 eslint@10 @eslint/js@10 globals@17 typescript@5 @types/node@20; do
+    [ -d "$tools/node_modules/${package%@*}" ] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  command -v npm >/dev/null || fail "npm is missing" "install Node 20 or later, with npm"
+
+  echo "installing ${missing[*]}" >&2
+  quietly npm install --prefix "$tools" --no-audit --no-fund --ignore-scripts "${missing[@]}" ||
+    fail "cannot install the npm packages" "run: npm install --prefix $tools ${missing[*]}"
+}
+
+[ $# -gt 0 ] || set -- debian rust node binaryen emscripten
 for group; do
   case $group in
-    debian | rust | binaryen) "$group" ;;
+    debian | rust | binaryen | emscripten) "$group" ;;
     node) node_packages ;;
-    *) fail "there is no group of tools named '$group'" "choose from debian, rust, node and binaryen" ;;
+    wasm-pack) wasm_pack ;;
+    *) fail "there is no group of tools named '$group'" "choose from debian, rust, node, binaryen, emscripten and wasm-pack" ;;
   esac
 done
