@@ -2,20 +2,26 @@
 
 use std::num::NonZeroUsize;
 
+use wasmparser::{Operator, Parser, Payload};
 use wasmtime::{Config, Engine, Instance, InstancePre, Linker, Module, Store, WasmBacktraceDetails};
 use wasmtime_wasi::p1;
 pub use wasmtime_wasi::p1::WasiP1Ctx;
 pub use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
-use crate::Mistake;
+use crate::driver_exports::SUSPENDING_PREFIX;
 use crate::host::Error;
+pub use crate::host::wasi::inherit_stdio;
+use crate::{Mistake, Options};
 
 /// A compiled program that needs only WASI.
 pub struct Command(InstancePre<WasiP1Ctx>);
 
 impl Command {
-    /// Compiles a binary as it is, and links it.
+    /// Compiles a binary and links it. Only legacy exceptions, which wasmtime lacks, are translated first.
     pub fn load(wasm: &[u8]) -> Result<Self, Error> {
+        let translate = || crate::transform(wasm, &Options::new().instrument(false).emit_exnref(true));
+        let translated = has_legacy_exceptions(wasm).map_err(crate::Error::from)?.then(translate).transpose()?;
+        let wasm = translated.as_ref().map_or(wasm, |output| &output.wasm);
         let module = Module::new(&engine()?, wasm).map_err(Error::Wasmtime)?;
         link_command(&linker(module.engine(), |context| context)?, &module).map(Self)
     }
@@ -30,6 +36,18 @@ impl Command {
         let mut store = Store::new(self.0.module().engine(), context);
         self.0.instantiate(&mut store).map(|instance| (store, instance))
     }
+}
+
+fn has_legacy_exceptions(wasm: &[u8]) -> wasmparser::Result<bool> {
+    for payload in Parser::new(0).parse_all(wasm) {
+        let Payload::CodeSectionEntry(body) = payload? else { continue };
+        for operator in body.get_operators_reader()? {
+            if matches!(operator?, Operator::Try { .. }) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 pub(crate) fn start<T>(instance: Instance, store: &mut Store<T>) -> wasmtime::Result<()> {
@@ -53,7 +71,8 @@ pub(crate) fn linker<T: Send + 'static>(
 pub(crate) fn link_command<T: 'static>(wasi: &Linker<T>, module: &Module) -> Result<InstancePre<T>, Error> {
     const HELP: &str = "only commands for WASI preview 1 can be run here; call other modules from a host of your own";
     let linked = wasi.instantiate_pre(module).map_err(|error| Mistake::new(format!("{error:#}"), HELP))?;
-    let start = module.get_export("_start").and_then(|export| export.func().cloned());
+    let start = module.get_export("_start").or_else(|| module.get_export(&format!("{SUSPENDING_PREFIX}_start")));
+    let start = start.and_then(|export| export.func().cloned());
     if start.is_none_or(|ty| ty.params().len() + ty.results().len() > 0) {
         return Err(Mistake::new("it exports no `_start` function without parameters or results", HELP).into());
     }
@@ -61,7 +80,7 @@ pub(crate) fn link_command<T: 'static>(wasi: &Linker<T>, module: &Module) -> Res
 }
 
 /// An engine with every feature that fermata accepts and wasmtime has.
-pub(crate) fn engine() -> Result<Engine, Error> {
+pub fn engine() -> Result<Engine, Error> {
     let mut config = Config::new();
     config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
     config.wasm_memory64(true).wasm_multi_memory(true).wasm_threads(true).shared_memory(true);

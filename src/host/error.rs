@@ -19,6 +19,12 @@ pub enum Error {
     /// The guest trapped, or an import failed. The instance's other calls are not disturbed.
     #[error(transparent)]
     Trap(wasmtime::Error),
+    /// The guest called `proc_exit`, with this code.
+    #[error("the guest exited with code {0}")]
+    Exit(i32),
+    /// The call was stopped before it overran its C stack. The instance's other calls are not disturbed.
+    #[error("a call overflowed its C stack: raise `Program::stack_size`, and link with a larger -z stack-size")]
+    StackOverflow(#[source] wasmtime::Error),
     /// The guest trapped between the start and the end of an unwind or a rewind.
     #[error(
         "the guest trapped while suspending or resuming: is a function list wrong, or an ordinary import on the stack?"
@@ -30,6 +36,12 @@ pub enum Error {
     /// An import panicked in an earlier call, and left the instance in an unknown state.
     #[error("the instance cannot be used after one of its imports panicked")]
     Panicked,
+    /// The reactor's `_initialize` waited, and then failed under an earlier call.
+    #[error("the instance cannot be used, because its `_initialize` has failed")]
+    Uninitialised,
+    /// A call was saved in the middle of a computation, perhaps inside the allocator. It has to go on before any other.
+    #[error("the instance has a call that was interrupted; resume that first")]
+    Interrupted,
     /// A call that can suspend was refused before it began, because it could not be given a C stack.
     #[error("there is no C stack for this call: {0}")]
     NoStack(&'static str),

@@ -1,55 +1,52 @@
-//! An instance whose calls can be awaited, and a call that is suspended.
+//! An instance whose calls can be awaited.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use wasmtime::{AsContextMut, StoreContextMut, WasmParams, WasmResults};
 
 use super::lock::{Guard, Lock};
-use super::machine::{Entry, Machine, Resumption, Stop};
+use super::machine::{Entry, Machine};
 use super::snapshot::{self, format::Stack};
-use super::suspender::Wait;
-use super::{Data, Error};
+use super::suspended::Lease;
+use super::tasks::Tasks;
+use super::{Data, Ending, Error, Step, Trigger};
+
+/// What WASI has a host call once, before any other export of a reactor.
+const INITIALIZE: &str = "_initialize";
 
 /// An instance of a [`Program`](super::Program). Its clones are handles to the same instance.
 ///
 /// One call runs at a time, but any number may be suspended.
-pub struct Instance<T: 'static>(Arc<Shared<T>>);
+pub struct Instance<T: 'static> {
+    shared: Arc<Shared<T>>,
+    /// How far an `_initialize` that had to wait has come, or `None` after its failure. It holds `shared` itself.
+    initialising: Option<Arc<Lock<Progress<T>>>>,
+}
+
+type Progress<T> = Option<Step<T, ()>>;
 
 struct Shared<T: 'static> {
     machine: Lock<Machine<T>>,
     /// The stacks of dropped calls. A destructor cannot wait for the machine, so its next user takes them back.
     dropped: Mutex<Vec<Stack>>,
-}
-
-/// How far a call has come.
-pub enum Step<T: 'static, Results> {
-    /// It has returned these.
-    Finished(Results),
-    /// It waits for an import.
-    Suspended(Suspended<T, Results>),
-}
-
-/// A call that waits for an import.
-///
-/// Dropping it drops the import's future and frees the call's C stack. The guest's code does not run
-/// again, so as after a trap, what that code had allocated or locked stays so.
-pub struct Suspended<T: 'static, Results> {
-    lease: Lease<T>,
-    entry: Entry<T, Results>,
-    capture: Vec<u8>,
-    /// Absent after a restore.
-    wait: Option<Wait>,
-}
-
-/// A call's hold on its stack, which is given back even if the call is dropped.
-struct Lease<T: 'static> {
-    instance: Instance<T>,
-    stack: Option<Stack>,
+    tasks: Option<Arc<Tasks>>,
 }
 
 impl<T> Instance<T> {
     pub(super) fn new(machine: Machine<T>) -> Self {
-        Self(Arc::new(Shared { machine: Lock::new(machine), dropped: Default::default() }))
+        let tasks = machine.store.data().tasks.clone();
+        Self {
+            shared: Arc::new(Shared { machine: Lock::new(machine), dropped: Default::default(), tasks }),
+            initialising: None,
+        }
+    }
+
+    pub(super) fn initialise(mut machine: Machine<T>) -> Result<Self, Error> {
+        let Ok(entry) = machine.entry(INITIALIZE, ()) else { return Ok(Self::new(machine)) };
+        let mut instance = Self::new(machine);
+        let step = instance.begin(&mut *pollster::block_on(instance.lock())?, entry, None)?;
+        instance.initialising = matches!(step, Step::Suspended(_)).then(|| Arc::new(Lock::new(Some(step))));
+        Ok(instance)
     }
 
     /// Calls an export and waits until it returns. Dropping the future cancels the call.
@@ -67,21 +64,49 @@ impl<T> Instance<T> {
         }
     }
 
+    /// Runs a command for WASI to its end, and returns its exit code.
+    pub async fn run(&self) -> Result<i32, Error> {
+        match self.call("_start", ()).await {
+            Ok(()) => Ok(0),
+            Err(Error::Exit(code)) => Ok(code),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Calls an export, and runs it until it returns or first suspends.
     pub async fn start<Params, Results>(&self, export: &str, params: Params) -> Result<Step<T, Results>, Error>
     where
         Params: WasmParams + Copy + 'static,
         Results: WasmResults + 'static,
     {
-        let machine = &mut *self.lock().await?;
-        let entry = machine.entry(export, params)?;
-        let stack = entry.can_suspend.then(|| machine.stacks.acquire(&mut machine.store)).transpose()?;
-        Lease { instance: self.clone(), stack }.advance(machine, entry, None)
+        self.start_under(export, params, None).await
+    }
+
+    /// As [`call`](Self::call), but once the trigger is pulled, the call is saved at the first moment that allows it.
+    ///
+    /// That is while it waits for an import or, in a module that was compiled with
+    /// [`Options::interruptible`](crate::Options::interruptible), while it computes. For a module that can never be
+    /// saved, it fails with [`Error::CannotSave`] before any of it runs.
+    pub async fn call_until<Params, Results>(
+        &self,
+        export: &str,
+        params: Params,
+        trigger: &Trigger,
+    ) -> Result<Ending<T, Results>, Error>
+    where
+        Params: WasmParams + Copy + 'static,
+        Results: WasmResults + 'static,
+    {
+        if let Some(obstacle) = snapshot::lasting_obstacle(&mut *self.lock().await?) {
+            return Err(Error::CannotSave(obstacle));
+        }
+        self.start_under(export, params, Some(trigger)).await?.until(trigger).await
     }
 
     /// Gives access to the store and the exports while no call is running.
     ///
-    /// Functions that can suspend are not among these exports: use [`call`](Self::call).
+    /// Functions that can suspend are not among these exports: use [`call`](Self::call). Call none while a call is
+    /// [interrupted](Error::Interrupted).
     pub async fn with<R>(
         &self,
         access: impl FnOnce(StoreContextMut<'_, Data<T>>, wasmtime::Instance) -> R,
@@ -90,102 +115,78 @@ impl<T> Instance<T> {
         Ok(access(machine.store.as_context_mut(), machine.instance))
     }
 
-    async fn lock(&self) -> Result<Guard<'_, Machine<T>>, Error> {
-        let mut guard = self.0.machine.acquire().await;
-        let Machine { stacks, store, .. } = &mut *guard;
+    async fn start_under<Params, Results>(
+        &self,
+        export: &str,
+        params: Params,
+        trigger: Option<&Trigger>,
+    ) -> Result<Step<T, Results>, Error>
+    where
+        Params: WasmParams + Copy + 'static,
+        Results: WasmResults + 'static,
+    {
+        self.initialised().await?;
+        let machine = &mut *self.lock().await?;
+        if machine.is_interrupted {
+            return Err(Error::Interrupted);
+        }
+        let mut entry = machine.entry(export, params)?;
+        if export == INITIALIZE {
+            // It has run, and libc traps if it runs twice. An export of another type is no reactor's.
+            entry = machine.idle_entry(export, params).unwrap_or(entry);
+        }
+        self.begin(machine, entry, trigger)
+    }
+
+    fn begin<Results>(
+        &self,
+        machine: &mut Machine<T>,
+        entry: Entry<T, Results>,
+        trigger: Option<&Trigger>,
+    ) -> Result<Step<T, Results>, Error> {
+        let stack = entry.can_suspend.then(|| machine.stacks.acquire(&mut machine.store)).transpose()?;
+        Lease { instance: self.clone(), stack }.advance(machine, entry, None, trigger)
+    }
+
+    /// Takes `_initialize` to its end. If this future is dropped, the next one goes on.
+    async fn initialised(&self) -> Result<(), Error> {
+        let Some(progress) = &self.initialising else { return Ok(()) };
+        let progress = &mut *progress.acquire().await;
+        while let Some(Step::Suspended(call)) = progress {
+            call.answered().await;
+            let machine = &mut *self.lock().await?;
+            if let Some(Step::Suspended(call)) = progress.take() {
+                *progress = Some(call.advance(machine, None)?);
+            }
+        }
+        progress.as_ref().map(drop).ok_or(Error::Uninitialised)
+    }
+
+    pub(super) async fn lock(&self) -> Result<Guard<'_, Machine<T>>, Error> {
+        let mut guard = self.shared.machine.acquire().await;
+        let Machine { stacks, store, is_interrupted, .. } = &mut *guard;
         if stacks.is_running {
             return Err(Error::Panicked);
         }
-        while let Some(stack) = self.dropped(Vec::pop) {
+        while !*is_interrupted && let Some(stack) = self.dropped(Vec::pop) {
             stacks.release(store, stack, true)?;
         }
         Ok(guard)
     }
 
+    /// Cleans up after a call that was dropped while suspended. Its tasks can never go on.
+    pub(super) fn abandon(&self, stack: Stack) {
+        self.dropped(|dropped| dropped.push(stack));
+        self.shared.tasks.iter().for_each(|tasks| tasks.drop_futures());
+    }
+
     fn dropped<R>(&self, change: impl FnOnce(&mut Vec<Stack>) -> R) -> R {
-        change(&mut self.0.dropped.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut self.shared.dropped.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
 impl<T> Clone for Instance<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T, Results> Suspended<T, Results> {
-    pub(super) fn restored(instance: Instance<T>, entry: Entry<T, Results>, stack: Stack, capture: Vec<u8>) -> Self {
-        Self { lease: Lease { instance, stack: Some(stack) }, entry, capture, wait: None }
-    }
-
-    /// The instance that the call belongs to.
-    pub fn instance(&self) -> &Instance<T> {
-        &self.lease.instance
-    }
-
-    /// How many bytes the call's frames take.
-    pub fn capture_size(&self) -> usize {
-        self.capture.len()
-    }
-
-    /// Waits for the import, then runs the call until it returns or suspends again.
-    pub async fn resume(self) -> Result<Step<T, Results>, Error> {
-        let Self { lease, entry, capture, wait } = self;
-        let answer = match wait {
-            Some(wait) => Some(wait.await.map_err(Error::Trap)?),
-            None => None,
-        };
-        let instance = lease.instance.clone();
-        let machine = &mut *instance.lock().await?;
-        lease.advance(machine, entry, Some(Resumption { capture: &capture, answer }))
-    }
-
-    /// Resumes the call as often as it takes to return.
-    pub async fn finish(mut self) -> Result<Results, Error> {
-        loop {
-            match self.resume().await? {
-                Step::Finished(results) => return Ok(results),
-                Step::Suspended(call) => self = call,
-            }
-        }
-    }
-
-    /// Records the call with the instance's memories and globals, for [`Program::restore`](super::Program::restore).
-    ///
-    /// The host's own state, such as open files, is not included. It fails with [`Error::CannotSave`]
-    /// if another call is suspended, or if the module keeps references, which have no form as bytes.
-    pub async fn save(&mut self) -> Result<Vec<u8>, Error> {
-        let machine = &mut *self.lease.instance.lock().await?;
-        let stack = self.lease.stack.filter(|_| machine.stacks.in_use() == 1);
-        let stack = stack.ok_or(Error::CannotSave("another call is suspended in the same instance"))?;
-        snapshot::save(machine, &self.entry.export, stack, &self.capture)
-    }
-}
-
-impl<T> Lease<T> {
-    fn advance<Results>(
-        mut self,
-        machine: &mut Machine<T>,
-        entry: Entry<T, Results>,
-        resumption: Option<Resumption>,
-    ) -> Result<Step<T, Results>, Error> {
-        let ending = match machine.run(&entry, self.stack.as_mut(), resumption) {
-            Ok(Stop::Suspended { capture, wait }) => {
-                return Ok(Step::Suspended(Suspended { lease: self, entry, capture, wait: Some(wait) }));
-            }
-            Ok(Stop::Returned(results)) => Ok(Step::Finished(results)),
-            Err(error) => Err(error),
-        };
-        let released =
-            self.stack.take().map_or(Ok(()), |stack| machine.stacks.release(&mut machine.store, stack, false));
-        ending.and_then(|step| released.map(|()| step))
-    }
-}
-
-impl<T> Drop for Lease<T> {
-    fn drop(&mut self) {
-        if let Some(stack) = self.stack {
-            self.instance.dropped(|dropped| dropped.push(stack));
-        }
+        Self { shared: self.shared.clone(), initialising: self.initialising.clone() }
     }
 }

@@ -3,10 +3,11 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use wasmtime::{Caller, Engine, Result, Val, WasmRet, WasmTy};
+use wasmtime::{Caller, Engine, Result, Store, Val, WasmParams, WasmResults, WasmRet, WasmTy};
 
-use super::suspender::{self, Controls, Phase};
-use super::{Error, Program};
+use super::suspender::{self, Controls, Phase, Wait, Waiter};
+use super::tasks::Tasks;
+use super::{Error, Program, Suspended, Trigger, Wasi, snapshot, wasi};
 use crate::Options;
 
 /// The data of a store that the driver uses. It dereferences to the embedder's own.
@@ -14,12 +15,29 @@ pub struct Data<T> {
     own: T,
     pub(super) phase: Phase,
     pub(super) controls: Option<Arc<Controls>>,
+    /// Present while the running call may be interrupted.
+    pub(super) trigger: Option<Trigger>,
+    pub(super) tasks: Option<Arc<Tasks>>,
+    /// Present once the scheduler is reporting a failure: the writes that it could not wait for.
+    pub(super) last_words: Option<Vec<Wait>>,
+    pub(super) wasi: Option<Box<Wasi>>,
 }
 
 impl<T> Data<T> {
     /// Wraps the embedder's data.
     pub fn new(own: T) -> Self {
-        Self { own, phase: Phase::Outside, controls: None }
+        Self { own, phase: Phase::Outside, controls: None, trigger: None, tasks: None, last_words: None, wasi: None }
+    }
+
+    /// Adds what the imports of [`Linker::wasi`] act on: a [`Wasi`], or just a [`WasiP1Ctx`](crate::wasi::WasiP1Ctx).
+    #[must_use]
+    pub fn with_wasi(mut self, wasi: impl Into<Wasi>) -> Self {
+        self.wasi = Some(Box::new(wasi.into()));
+        self
+    }
+
+    pub(super) fn is_snapshot_due(&self) -> bool {
+        self.trigger.as_ref().is_some_and(Trigger::is_pulled)
     }
 }
 
@@ -40,13 +58,24 @@ impl<T> DerefMut for Data<T> {
 /// A [`wasmtime::Linker`] that can also define blocking imports. It dereferences to one for all others.
 pub struct Linker<T: 'static> {
     inner: wasmtime::Linker<Data<T>>,
-    blocking: Vec<String>,
+    /// Each is `module.name`.
+    pub(super) blocking: Vec<String>,
 }
 
 impl<T> Linker<T> {
     /// A linker with no definitions.
     pub fn new(engine: &Engine) -> Self {
-        Self { inner: wasmtime::Linker::new(engine), blocking: Vec::new() }
+        let mut inner = wasmtime::Linker::new(engine);
+        inner.func_wrap("fermata_host", "interrupt", suspender::interrupt).expect("the linker is empty");
+        Self { inner, blocking: Vec::new() }
+    }
+
+    /// Defines WASI preview 1, for stores whose data has been given a context by [`Data::with_wasi`].
+    ///
+    /// Sleeps, polls and the standard streams are awaited, with the timers of the current tokio runtime if there is
+    /// one. Calls on files finish before the guest goes on.
+    pub fn wasi(&mut self) -> Result<&mut Self, Error> {
+        wasi::define(self).map(|()| self)
     }
 
     /// Defines an import whose results are the output of a future.
@@ -101,8 +130,10 @@ impl<T> Linker<T> {
         Output: Send + 'static,
         Waiting: Future<Output = Result<Output>> + Send + 'static,
     {
+        let waiter = Waiter::for_import(module, name);
         let import = move |mut caller: Caller<'_, Data<T>>, params: Params| match suspender::enter_import(
             &mut caller,
+            waiter,
             |caller| start(caller, params),
         )? {
             Some(output) => suspender::without_suspension(&mut caller, |caller| finish(caller, params, output)),
@@ -128,8 +159,9 @@ impl<T> Linker<T> {
     {
         let ignored: Option<Vec<_>> = ty.results().map(|ty| Val::default_for_ty(&ty)).collect();
         let ignored = ignored.ok_or(Error::Unsupported("a blocking import returns a reference that cannot be null"))?;
+        let waiter = Waiter::for_import(module, name);
         let import = move |mut caller: Caller<'_, Data<T>>, params: &[Val], results: &mut [Val]| {
-            let Some(output) = suspender::enter_import(&mut caller, |caller| start(caller, params))? else {
+            let Some(output) = suspender::enter_import(&mut caller, waiter, |caller| start(caller, params))? else {
                 results.copy_from_slice(&ignored);
                 return Ok(());
             };
@@ -145,7 +177,28 @@ impl<T> Linker<T> {
     /// The imports that block are those defined as blocking so far, so the two cannot disagree.
     /// Only an alias of one, made through wasmtime's linker, has to be named in the options.
     pub fn compile(&self, module: &[u8], options: Options) -> Result<Program<T>, Error> {
-        Program::new(self.inner.clone(), module, options.ignore_imports(true).blocking(&self.blocking))
+        Program::new(self.clone(), module, options)
+    }
+
+    /// As [`Program::restore`], without the input: it runs whatever module the snapshot carries.
+    ///
+    /// A snapshot of format 2 does not say enough for this, and gives [`Error::ForeignSnapshot`].
+    pub fn restore<Params, Results>(
+        &self,
+        store: Store<Data<T>>,
+        snapshot: &[u8],
+    ) -> Result<Suspended<T, Results>, Error>
+    where
+        Params: WasmParams + Copy + Default + 'static,
+        Results: WasmResults + 'static,
+    {
+        snapshot::restore::<T, Params, Results>(self, None, store, snapshot)
+    }
+}
+
+impl<T> Clone for Linker<T> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), blocking: self.blocking.clone() }
     }
 }
 

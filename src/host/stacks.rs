@@ -4,13 +4,15 @@
 //! other as soon as the older resumed. The first call takes the linker's stack, and those that
 //! overlap it get a block from the guest's `malloc`. A call that cannot suspend ends before any other
 //! goes on, so it simply runs below whatever is on the linker's stack.
+//!
+//! A module whose calls can overlap checks its stack pointer against a limit, which is switched with it.
 
 use wasmparser::{DataKind, Operator, Parser, Payload, TypeRef, ValType};
 use wasmtime::{Global, Store, TypedFunc, Val, WasmResults};
 
 use super::Error;
 use super::snapshot::format::Stack;
-use crate::driver_exports::{GLOBAL_PREFIX, SUSPENDING_PREFIX};
+use crate::driver_exports::{GLOBAL_PREFIX, OVERFLOWED, STACK_LIMIT, STACK_RESERVE, SUSPENDING_PREFIX, TASKS};
 
 const ALIGNMENT: u32 = 16;
 
@@ -18,9 +20,15 @@ const NO_ALLOCATOR: &str = "another call is suspended, and the module does not e
     link with -Wl,--export=malloc,--export=free, or use an instance for each call";
 const NO_POINTER: &str = "another call is suspended, and no global is recognisable as the stack pointer; \
     export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
+const HAS_TASKS: &str = "a module with tasks runs one call at a time, and another is suspended or was dropped; \
+    spawn tasks within one call, or use an instance for each";
 const NO_MEMORY: &str = "the guest's `malloc` is out of memory; see `Program::stack_size`";
 const LOST: &str = "a suspended call was dropped, and no global is recognisable as the stack pointer to reset; \
     export it as `__stack_pointer`, or call `Program::without_stack` if there is none";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the C stack is full")]
+pub struct Overflow;
 
 /// What is known about a program's stack before it is instantiated.
 #[derive(Clone)]
@@ -69,10 +77,15 @@ fn end_of(segment: wasmparser::Data) -> Option<u32> {
 pub struct Stacks {
     pointer: Option<Global>,
     pointer_index: Option<u32>,
+    limit: Option<Global>,
+    /// The linker's stack cannot reach further down than this, where the nearest data ends.
+    floor: u32,
     may_have_stack: bool,
     /// `malloc` and `free`.
     allocator: Option<(TypedFunc<u32, u32>, TypedFunc<u32, ()>)>,
     size: u32,
+    /// The scheduler then switches the stacks.
+    has_tasks: bool,
     linkers_taken: bool,
     linkers_lost: bool,
     in_use: usize,
@@ -82,12 +95,16 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new<T>(plan: &StackPlan, instance: wasmtime::Instance, store: &mut Store<T>) -> Self {
-        let index = plan.pointer.filter(|_| plan.may_have_stack);
+        let has_tasks = instance.get_export(&mut *store, TASKS).is_some();
+        let index = plan.pointer.filter(|_| plan.may_have_stack && !has_tasks);
         let pointer = index.and_then(|index| instance.get_global(&mut *store, &format!("{GLOBAL_PREFIX}{index}")));
         let mut stacks = Self {
             pointer,
             pointer_index: index,
-            may_have_stack: plan.may_have_stack,
+            limit: instance.get_global(&mut *store, STACK_LIMIT),
+            floor: 0,
+            may_have_stack: plan.may_have_stack || has_tasks,
+            has_tasks,
             allocator: export(instance, store, "malloc").zip(export(instance, store, "free")),
             size: 0,
             linkers_taken: false,
@@ -95,10 +112,10 @@ impl Stacks {
             in_use: 0,
             is_running: false,
         };
-        // The linker's stack cannot reach further down than the nearest data.
         let top = stacks.position(store);
-        let floor = plan.data_ends.iter().copied().filter(|&end| end < top).max().unwrap_or(0);
-        stacks.size = plan.size.unwrap_or(top - floor);
+        stacks.floor = plan.data_ends.iter().copied().filter(|&end| end < top).max().unwrap_or(0);
+        stacks.size = plan.size.unwrap_or(top - stacks.floor);
+        set(stacks.limit, store, stacks.floor);
         stacks
     }
 
@@ -112,6 +129,9 @@ impl Stacks {
 
     pub fn acquire<T>(&mut self, store: &mut Store<T>) -> Result<Stack, Error> {
         let stack = match (self.may_have_stack, self.linkers_taken, self.pointer) {
+            (_, is_taken, _) if self.has_tasks && (is_taken || self.linkers_lost) => {
+                return Err(Error::NoStack(HAS_TASKS));
+            }
             _ if self.linkers_lost => return Err(Error::NoStack(LOST)),
             (true, true, None) => return Err(Error::NoStack(NO_POINTER)),
             (true, true, Some(_)) => self.allocate(store)?,
@@ -139,7 +159,7 @@ impl Stacks {
         self.linkers_taken = false;
         self.linkers_lost |= dropped && self.may_have_stack && self.pointer.is_none();
         if dropped {
-            self.move_to(store, stack.base);
+            set(self.pointer, store, stack.base);
         }
         Ok(())
     }
@@ -154,18 +174,22 @@ impl Stacks {
         let before = self.position(store);
         let mut borrowed = Stack { block: None, base: before, pointer: before };
         let stack = stack.unwrap_or(&mut borrowed);
-        self.move_to(store, stack.pointer);
+        set(self.pointer, store, stack.pointer);
+        set(self.limit, store, stack.block.map_or(self.floor, |block| block + STACK_RESERVE));
         self.is_running = true;
         let result = guest(store);
         self.is_running = false;
+        let has_overflowed = self.limit.is_some_and(|limit| limit.get(&mut *store).unwrap_i32() == OVERFLOWED);
+        // The embedder may call exports directly, on the linker's stack.
+        set(self.limit, store, self.floor);
         stack.pointer = if result.is_ok() { self.position(store) } else { stack.base };
-        self.move_to(store, if stack.block.is_some() { before } else { stack.pointer });
-        result
+        set(self.pointer, store, if stack.block.is_some() { before } else { stack.pointer });
+        result.map_err(|error| if has_overflowed { error.context(Overflow) } else { error })
     }
 
     fn allocate<T>(&mut self, store: &mut Store<T>) -> Result<Stack, Error> {
         let (malloc, _) = self.allocator.clone().ok_or(Error::NoStack(NO_ALLOCATOR))?;
-        let size = self.size.saturating_add(ALIGNMENT);
+        let size = self.size.saturating_add(STACK_RESERVE + ALIGNMENT);
         let block = self.run_on(store, None, |store| malloc.call(store, size)).map_err(Error::Trap)?;
         let end = block.checked_add(size).filter(|_| block != 0).ok_or(Error::NoStack(NO_MEMORY))?;
         let base = end - end % ALIGNMENT;
@@ -175,11 +199,11 @@ impl Stacks {
     fn position<T>(&self, store: &mut Store<T>) -> u32 {
         self.pointer.map_or(0, |pointer| pointer.get(store).unwrap_i32().cast_unsigned())
     }
+}
 
-    fn move_to<T>(&self, store: &mut Store<T>, position: u32) {
-        if let Some(pointer) = self.pointer {
-            pointer.set(store, Val::I32(position.cast_signed())).expect("the stack pointer is a mutable i32");
-        }
+fn set<T>(global: Option<Global>, store: &mut Store<T>, address: u32) {
+    if let Some(global) = global {
+        global.set(store, Val::I32(address.cast_signed())).expect("it is a mutable i32");
     }
 }
 

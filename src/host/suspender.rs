@@ -6,12 +6,14 @@ use std::task::{Context, Poll, Waker};
 
 use wasmtime::{AsContext, AsContextMut, Caller, Memory, Result, Store, TypedFunc, bail, format_err};
 
-use super::Data;
+use super::{Data, wasi};
 
 /// 16 MiB, of which only the part in use is committed. Wasmtime's whole stack is 512 KiB by default.
 pub const BUFFER_PAGES: u64 = 256;
 const HEADER: u32 = 0;
 const FRAMES: usize = 16;
+
+const ASTRAY: &str = "a rewind arrived at another import: a function on the stack is not instrumented";
 
 /// What an import's future gave. Only that import knows the type.
 pub type Answer = Box<dyn Any + Send>;
@@ -23,9 +25,30 @@ pub enum Phase {
     #[default]
     Outside,
     Running,
-    Unwinding(Wait),
+    /// After an interrupt there is nothing to wait for.
+    Unwinding(Option<Wait>),
     /// After a restore there is no answer, and the import starts again.
     Rewinding(Option<Answer>),
+}
+
+/// Who waits for an import, in a module with tasks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiter {
+    Task,
+    Program,
+    /// The whole program too, in the poll that runs the futures of parked tasks.
+    Scheduler,
+}
+
+impl Waiter {
+    /// The scheduler parks tasks for WASI by itself, and only where libc can bear a switch.
+    pub fn for_import(module: &str, name: &str) -> Self {
+        match (module, name) {
+            (wasi::MODULE, "poll_oneoff") => Self::Scheduler,
+            (wasi::MODULE, _) => Self::Program,
+            _ => Self::Task,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +60,7 @@ pub struct Controls {
     start_rewind: TypedFunc<u32, ()>,
     stop_unwind: TypedFunc<(), ()>,
     stop_rewind: TypedFunc<(), ()>,
+    get_state: TypedFunc<(), u32>,
     buffer: Memory,
 }
 
@@ -47,6 +71,7 @@ impl Controls {
             start_rewind: instance.get_typed_func(&mut *store, "asyncify_start_rewind")?,
             stop_unwind: instance.get_typed_func(&mut *store, "asyncify_stop_unwind")?,
             stop_rewind: instance.get_typed_func(&mut *store, "asyncify_stop_rewind")?,
+            get_state: instance.get_typed_func(&mut *store, "asyncify_get_state")?,
             buffer: instance.get_memory(store, "asyncify_memory").ok_or_else(|| format_err!("no buffer memory"))?,
         })
     }
@@ -83,26 +108,26 @@ impl Controls {
 /// One call of a blocking import. It gives the future's output, or `None` once an unwind has started.
 pub fn enter_import<T, Output, Waiting>(
     caller: &mut Caller<'_, Data<T>>,
+    waiter: Waiter,
     start: impl FnOnce(&mut Caller<'_, Data<T>>) -> Waiting,
 ) -> Result<Option<Output>>
 where
     Output: Send + 'static,
     Waiting: Future<Output = Result<Output>> + Send + 'static,
 {
-    const HOLE: &str = "a function on the stack is not instrumented";
-    let controls = caller.data().controls.clone();
-    match (&mut caller.data_mut().phase, &controls) {
-        (Phase::Unwinding(_), _) => bail!("a blocking import was called during an unwind: {HOLE}"),
-        (Phase::Rewinding(answer), Some(controls)) => {
-            let answer = answer.take().map(|answer| answer.downcast::<Output>()).transpose();
-            let answer = answer.map_err(|_| format_err!("a rewind arrived at another import: {HOLE}"))?;
-            controls.stop_rewind.call(&mut *caller, ())?;
-            caller.data_mut().phase = Phase::Running;
-            if let Some(output) = answer {
-                return Ok(Some(*output));
-            }
-        }
-        _ => {}
+    let data = caller.data();
+    let is_running = matches!(data.phase, Phase::Running);
+    if waiter == Waiter::Scheduler && is_running && data.tasks.is_some() && data.is_snapshot_due() {
+        // Busy tasks may be without an answer in hand only just before a poll.
+        return unwind(caller, None).map(|()| None);
+    }
+    let tasks = data.tasks.clone().filter(|_| waiter == Waiter::Task);
+    let answer = match (arrive(caller)?, &tasks) {
+        (None, Some(tasks)) => tasks.answer(&mut *caller)?,
+        (answer, _) => answer,
+    };
+    if let Some(answer) = answer {
+        return answer.downcast().map(|output| Some(*output)).map_err(|_| format_err!(ASTRAY));
     }
 
     // If this poll is not the last, the next one comes straight after the unwind, with a real waker.
@@ -110,10 +135,58 @@ where
     if let Poll::Ready(output) = waiting.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         return output.map(Some);
     }
-    let (Phase::Running, Some(controls)) = (&caller.data().phase, controls) else { bail!(NotReady) };
-    controls.start_unwind(&mut *caller)?;
-    caller.data_mut().phase = Phase::Unwinding(Box::pin(async { Ok(Box::new(waiting.await?) as Answer) }));
-    Ok(None)
+    let wait: Wait = Box::pin(async { Ok(Box::new(waiting.await?) as Answer) });
+    let wait = match tasks.filter(|_| matches!(caller.data().phase, Phase::Running)) {
+        Some(tasks) => tasks.park(&mut *caller, wait)?,
+        None => Some(wait),
+    };
+    wait.map_or(Ok(()), |wait| unwind(caller, Some(wait))).map(|()| None)
+}
+
+/// The import that an interruptible module calls every so often.
+pub fn interrupt<T>(mut caller: Caller<'_, Data<T>>) -> Result<()> {
+    match caller.data() {
+        Data { phase: Phase::Running, trigger: Some(trigger), .. } if trigger.check() => unwind(&mut caller, None),
+        _ => arrive(&mut caller)?.map_or(Ok(()), |_| bail!(ASTRAY)),
+    }
+}
+
+/// Ends a rewind if there is one, and returns the answer that it brought.
+fn arrive<T>(caller: &mut Caller<'_, Data<T>>) -> Result<Option<Answer>> {
+    notice_failure(&mut *caller)?;
+    match caller.data_mut() {
+        Data { phase: Phase::Unwinding(_), .. } => {
+            bail!("a blocking import was called during an unwind: a function on the stack is not instrumented")
+        }
+        Data { phase: Phase::Rewinding(answer), controls: Some(controls), .. } => {
+            let (answer, controls) = (answer.take(), controls.clone());
+            controls.stop_rewind.call(&mut *caller, ())?;
+            caller.data_mut().phase = Phase::Running;
+            Ok(answer)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The scheduler cannot wait where it reports a failure, so it calls off an unwind that one of those writes starts.
+pub fn notice_failure<T: 'static>(mut store: impl AsContextMut<Data = Data<T>>) -> Result<()> {
+    let mut store = store.as_context_mut();
+    let Data { phase: Phase::Unwinding(_), tasks: Some(_), controls: Some(controls), .. } = store.data() else {
+        return Ok(());
+    };
+    if controls.clone().get_state.call(&mut store, ())? == 0
+        && let Phase::Unwinding(write) = std::mem::replace(&mut store.data_mut().phase, Phase::Running)
+    {
+        store.data_mut().last_words.get_or_insert_default().extend(write);
+    }
+    Ok(())
+}
+
+fn unwind<T>(caller: &mut Caller<'_, Data<T>>, wait: Option<Wait>) -> Result<()> {
+    let Data { phase: Phase::Running, controls: Some(controls), .. } = caller.data() else { bail!(NotReady) };
+    controls.clone().start_unwind(&mut *caller)?;
+    caller.data_mut().phase = Phase::Unwinding(wait);
+    Ok(())
 }
 
 /// Runs host code that may call back into the guest. No unwind can pass through its frame.

@@ -111,6 +111,11 @@ pub fn c_library(flags: &[&str]) -> Vec<u8> {
             scribble();
             return (int)&here;
         }
+        __attribute__((noinline)) static int descend(int depth) {
+            volatile char frame[1000] = {1};
+            return depth ? descend(depth - 1) + frame[0] : 0;
+        }
+        EXPORT(kilobytes)(int depth) { return wait(depth), descend(depth); }
         EXPORT(pages)(int unused) { return __builtin_wasm_memory_size(0); }
     "#;
     Clang::c().args(["-O1", "-mexec-model=reactor"]).args(flags).source("library.c", source).build()

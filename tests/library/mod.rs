@@ -2,10 +2,14 @@
 
 mod analysis;
 mod asyncify_wasm;
+mod checkpoints;
 mod examples;
 mod features;
 mod guests;
 mod host;
+mod sandbox;
+mod saved_wasi;
 mod snapshots;
 mod stacks;
+mod wasi;
 mod wasm_opt;

@@ -1,7 +1,8 @@
 //! Saving a suspended call, and restoring it in another instance.
 
+use sha2::{Digest, Sha256};
 use wasm_fermata::host::{Error, Program, Step, upgrade_snapshot};
-use wasm_fermata::{Options, Strategy};
+use wasm_fermata::{OptLevel, Options, Strategy};
 
 use crate::library::guests::*;
 
@@ -132,6 +133,32 @@ fn an_upgrade_needs_the_module_that_saved() {
 }
 
 #[test]
+fn dropped_segments_stay_dropped_and_the_start_function_does_not_run_again() {
+    let guest = r#"(module
+        (import "env" "wait" (func $wait (param i32) (result i32)))
+        (type $functions (array funcref))
+        (memory 1)
+        (data $early "e") (data $late "l") (data $kept "k")
+        (elem $gone func $wait) (elem $left func $wait)
+        (func $start (data.drop $early) (drop (call $wait (i32.const 1000))))
+        (start $start)
+        (func (export "run") (param i32) (result i32) (data.drop $late) (elem.drop $gone) (call $wait (local.get 0)))
+        (func (export "early") (memory.init $early (i32.const 0) (i32.const 0) (i32.const 1)))
+        (func (export "late") (memory.init $late (i32.const 0) (i32.const 0) (i32.const 1)))
+        (func (export "kept") (memory.init $kept (i32.const 0) (i32.const 0) (i32.const 1)) (data.drop $kept))
+        (func (export "gone") (result i32) (array.len (array.new_elem $functions $gone (i32.const 0) (i32.const 1))))
+        (func (export "left") (result i32) (array.len (array.new_elem $functions $left (i32.const 0) (i32.const 1)))))"#;
+    for level in [OptLevel::O0, OptLevel::Oz] {
+        let program = linker().compile(guest.as_bytes(), Options::new().level(level)).unwrap();
+        let instance = program.restore::<i32, i32>(store(), &snapshot(&program).unwrap()).unwrap().instance().clone();
+        assert!(log(&instance).is_empty());
+        let has_data = ["early", "late", "kept"].map(|export| block_on(instance.call::<(), ()>(export, ())).is_ok());
+        let has_elements = ["gone", "left"].map(|export| block_on(instance.call::<(), i32>(export, ())).is_ok());
+        assert_eq!((has_data, has_elements), ([false, false, true], [false, true]));
+    }
+}
+
+#[test]
 fn a_damaged_snapshot_is_refused() {
     let program = program(GUEST);
     let saved = snapshot(&program).unwrap();
@@ -143,6 +170,19 @@ fn a_damaged_snapshot_is_refused() {
 }
 
 #[test]
+fn a_part_or_a_format_of_a_later_release_is_refused_as_such() {
+    let (program, marker) = (program(GUEST), b"fermata snapshot 3\n");
+    let mut saved = snapshot(&program).unwrap();
+    let mut parts = [&saved[marker.len() + 32..], b"\x05novel\0"].concat();
+    parts[0] += 1;
+    let with_new_part = [marker, &Sha256::digest(&parts)[..], &parts].concat();
+    saved[marker.len() - 2] += 1;
+    for later in [with_new_part, saved] {
+        assert!(matches!(program.restore::<i32, i32>(store(), &later), Err(Error::NewerSnapshot)));
+    }
+}
+
+#[test]
 fn references_cannot_be_saved() {
     let live_across_wait = "(local.set $held (table.get (i32.const 0))) (drop (call $wait (i32.const 1))) \
         (ref.is_null (local.get $held))";
@@ -150,10 +190,10 @@ fn references_cannot_be_saved() {
     for (global, body) in [
         ("", live_across_wait),
         ("", in_table),
-        ("(global (mut externref) (ref.null extern))", "(call $wait (i32.const 1))"),
+        ("(global (mut funcref) (ref.func $wait))", "(call $wait (i32.const 1))"),
     ] {
         let guest = format!(
-            r#"(module (import "env" "wait" (func $wait (param i32) (result i32))) (table 1 funcref) {global}
+            r#"(module (import "env" "wait" (func $wait (param i32) (result i32))) (table funcref (elem $wait)) {global}
                 (func (export "run") (param i32) (result i32) (local $held funcref) {body}))"#
         );
         assert!(matches!(snapshot(&program(guest)), Err(Error::CannotSave(_))), "{global} {body}");

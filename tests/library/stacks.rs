@@ -49,6 +49,22 @@ fn dropped_and_trapped_calls_give_their_stacks_back() {
 }
 
 #[test]
+fn an_overflow_ends_its_call_before_it_reaches_another_stack() {
+    for flag in ["-Wl,--strip-all", "-Wl,--stack-first"] {
+        let instance = program(c_library(&[WITH_ALLOCATOR, flag])).stack_size(8192).instantiate(store()).unwrap();
+        // The second has the block just below the one that overflows.
+        let others = [1, 2].map(|seed| suspend(&instance, "fill", seed));
+        assert!(matches!(call(&instance, "kilobytes", 20), Err(Error::StackOverflow(_))), "{flag}");
+        assert_eq!(call(&instance, "kilobytes", 7).unwrap(), 7);
+        assert_eq!(others.map(|call| block_on(call.finish()).unwrap()), [64, 128], "{flag}");
+
+        assert_eq!(call(&instance, "kilobytes", 20).unwrap(), 20, "the linker's stack is larger");
+        assert!(matches!(call(&instance, "kilobytes", 100), Err(Error::StackOverflow(_))), "{flag}");
+        assert!(matches!(call(&instance, "crash", 1), Err(Error::Trap(_))));
+    }
+}
+
+#[test]
 fn a_stack_that_malloc_cannot_give_is_an_error() {
     let library = c_library(&[WITH_ALLOCATOR, "-Wl,--max-memory=1048576"]);
     for size in [1 << 21, u32::MAX] {

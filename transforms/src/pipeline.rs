@@ -58,8 +58,12 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         }
         report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
         if let Some(driver) = &driver {
-            let checks_stack = !options.without_stack_checks && !report.scheduler_linked;
-            driver.before_instrumenting(&mut module, &selection, checks_stack);
+            driver.before_instrumenting(
+                &mut module,
+                &selection,
+                !options.without_stack_checks,
+                report.scheduler_linked,
+            );
         }
         report.instrumented = instrument(&mut module, &selection, options)?;
         if let Some(driver) = &driver {

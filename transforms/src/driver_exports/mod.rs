@@ -27,6 +27,8 @@ pub const START: &str = "fermata.host.start";
 pub const DROP_AGAIN: &str = "fermata.host.drop_again";
 /// A global that counts the references which suspended frames hold.
 pub const WAITING_REFERENCES: &str = "fermata.host.waiting_references";
+/// Says that the module has the scheduler. It is the first memory again.
+pub const TASKS: &str = "fermata.host.tasks";
 /// A global with the lowest value that the stack pointer may take. An overflow sets it to [`OVERFLOWED`], and traps.
 pub const STACK_LIMIT: &str = "fermata.host.stack_limit";
 /// See [`STACK_LIMIT`].
@@ -53,10 +55,19 @@ impl Driver {
     }
 
     /// Comes after every step that adds a call which can suspend.
-    pub fn before_instrumenting(&self, module: &mut Module, selection: &Selection, checks_stack: bool) {
+    pub fn before_instrumenting(
+        &self,
+        module: &mut Module,
+        selection: &Selection,
+        checks_stack: bool,
+        has_tasks: bool,
+    ) {
+        if has_tasks {
+            export(module, TASKS.into(), ExportKind::Memory, 0);
+        }
         // Calls cannot overlap without an allocator.
         let can_overlap = ["malloc", "free"].iter().all(|name| module.export(name).is_some());
-        if let Some(pointer) = self.stack_pointer.filter(|_| checks_stack && can_overlap) {
+        if let Some(pointer) = self.stack_pointer.filter(|_| checks_stack && can_overlap && !has_tasks) {
             let mark = |limit| Body::generate(&[], |code| _ = code.i32_const(OVERFLOWED).global_set(limit));
             let limit = scheduler::check_stack_for_host(module, pointer, mark);
             export(module, STACK_LIMIT.into(), ExportKind::Global, limit);

@@ -1,0 +1,75 @@
+//! The part of a snapshot that has the guest's WASI. As in `format`, these types never change.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::format::Hash;
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedWasi {
+    pub arguments: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    /// The monotonic clock.
+    pub clock: u64,
+    /// When the `poll_oneoff` that the call waits for began, by that clock.
+    pub poll_began: Option<u64>,
+    pub input: Option<SavedInput>,
+    /// The guest's names for the directories that it was given.
+    pub roots: Vec<String>,
+    pub files: Vec<OpenFile>,
+    pub descriptors: Vec<SavedDescriptor>,
+}
+
+/// Standard input, where that is a regular file.
+#[derive(Serialize, Deserialize)]
+pub struct SavedInput {
+    pub hash: Hash,
+    pub offset: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OpenFile {
+    pub root: usize,
+    pub path: String,
+    /// As the guest knows it.
+    pub inode: u64,
+    pub contents: Contents,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Contents {
+    Regular(Hash),
+    Directory,
+    Device,
+    /// The bytes are left out if no descriptor can read them.
+    Unlinked {
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+        size: u64,
+    },
+    RemovedDirectory,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedDescriptor {
+    pub number: u32,
+    pub target: Target,
+    /// Each entry is a `dirent` and its name.
+    pub listing: Option<Vec<ByteBuf>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Target {
+    Stream(u8),
+    Root(usize),
+    File(usize, Opening),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Opening {
+    pub reads: bool,
+    pub writes: bool,
+    /// WASI's `fdflags`.
+    pub flags: u16,
+    pub offset: u64,
+}
