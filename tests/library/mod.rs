@@ -7,6 +7,8 @@ mod examples;
 mod features;
 mod guests;
 mod host;
+mod legacy_exceptions;
+mod resume_command;
 mod sandbox;
 mod saved_wasi;
 mod snapshots;

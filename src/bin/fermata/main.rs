@@ -9,6 +9,8 @@ mod job;
 mod opt;
 mod progress;
 #[cfg(feature = "run")]
+mod resume;
+#[cfg(feature = "run")]
 mod run;
 #[cfg(feature = "run")]
 mod snapshot;
@@ -44,6 +46,8 @@ enum Command {
     Opt(wasm_opt::CommandLine),
     #[cfg(feature = "run")]
     Run(run::Args),
+    #[cfg(feature = "run")]
+    Resume(resume::Args),
     Explain(explain::Args),
     #[cfg(feature = "run")]
     Verify(verify::Args),
@@ -79,6 +83,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Opt(args) => opt::main(args),
         #[cfg(feature = "run")]
         Command::Run(args) => run::main(args),
+        #[cfg(feature = "run")]
+        Command::Resume(args) => resume::main(args),
         Command::Explain(args) => explain::main(args),
         #[cfg(feature = "run")]
         Command::Verify(args) => verify::main(args),

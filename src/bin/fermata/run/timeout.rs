@@ -21,12 +21,9 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
     duration().filter(|duration| !duration.is_zero()).ok_or("write a positive duration, such as 30, 500ms, 1.5s or 2m")
 }
 
-/// Ends the process after `limit`. The engine's own interruption would not reach a guest that waits in WASI.
-pub fn start(limit: Duration) {
-    std::thread::spawn(move || {
-        std::thread::sleep(limit);
-        terminal::line(&format!("error: timeout: the program was still running after {limit:?}"));
-        terminal::line("help: raise --timeout, or look for a task that loops, sleeps or reads for ever");
-        std::process::exit(EXIT_CODE);
-    });
+/// Ends the process. The engine's own interruption would not reach a guest that waits in WASI.
+pub fn expire(limit: Duration) {
+    terminal::line(&format!("error: timeout: the program was still running after {limit:?}"));
+    terminal::line("help: raise --timeout, or look for a task that loops, sleeps or reads for ever");
+    std::process::exit(EXIT_CODE);
 }

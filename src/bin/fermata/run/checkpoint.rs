@@ -1,0 +1,144 @@
+//! `--checkpoint`: runs a program under the library's driver, and saves it when time is up or a signal comes.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use wasm_fermata::host::{Data, Ending, Error, Linker, Trigger, Wasi, is_snapshot};
+use wasm_fermata::wasi::{self, WasiP1Ctx};
+use wasmtime::Store;
+
+use super::{signals, timeout};
+use crate::files::{self, Kind};
+use crate::terminal::{self, mistake};
+
+pub const CHECKPOINT: Kind = Kind("checkpoint");
+
+/// Next to the scheduler's codes and that of a timeout.
+const SAVED_EXIT_CODE: u8 = 120;
+
+/// Saving seldom takes longer.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+// The options that `run` and `resume` share.
+#[derive(clap::Args)]
+pub struct StopArgs {
+    /// Stop the program after this long: seconds, or a number with ms, s, m or h
+    #[arg(long, value_name = "DURATION", value_parser = timeout::parse)]
+    timeout: Option<Duration>,
+    /// At the timeout, SIGINT or SIGTERM, save the program to this file, for `fermata resume`
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+}
+
+/// When a program stops, and where it is saved.
+pub struct Stopper {
+    pub trigger: Trigger,
+    args: StopArgs,
+}
+
+impl Stopper {
+    /// Call it before the process has a second thread.
+    pub fn new(args: StopArgs) -> anyhow::Result<Self> {
+        let trigger = Trigger::new();
+        if let Some(path) = &args.checkpoint {
+            check_destination(path).with_context(|| format!("cannot save a checkpoint to {}", path.display()))?;
+            let trigger = trigger.clone();
+            signals::on_termination(move || request(&trigger));
+        }
+        Ok(Self { trigger, args })
+    }
+
+    pub fn saves(&self) -> bool {
+        self.args.checkpoint.is_some()
+    }
+
+    /// Loading does not count towards the timeout, so that every run gets somewhere.
+    pub fn start_clock(&self) {
+        let (Some(limit), trigger, saves) = (self.args.timeout, self.trigger.clone(), self.saves()) else { return };
+        std::thread::spawn(move || {
+            std::thread::sleep(limit);
+            if saves { request(&trigger) } else { timeout::expire(limit) }
+        });
+    }
+
+    /// Runs a call that was made with the trigger.
+    pub fn drive(&self, call: impl Future<Output = Result<Ending<(), ()>, Error>>) -> anyhow::Result<ExitCode> {
+        self.start_clock();
+        match (pollster::block_on(call), &self.args.checkpoint) {
+            (Ok(Ending::Saved { snapshot, .. }), Some(path)) => {
+                write(path, &snapshot)?;
+                terminal::line(&format!("note: saved the program; go on with `fermata resume {}`", path.display()));
+                Ok(ExitCode::from(SAVED_EXIT_CODE))
+            }
+            (Ok(_), _) => Ok(ExitCode::SUCCESS),
+            (Err(Error::Exit(code)), _) => Ok(super::exited(code)),
+            (Err(Error::Trap(trap) | Error::StackOverflow(trap)), _) => Ok(super::stopped(&trap)),
+            (Err(error), _) => Err(error.into()),
+        }
+    }
+}
+
+/// Asks for a checkpoint. The process normally ends before this returns.
+fn request(trigger: &Trigger) {
+    trigger.pull();
+    std::thread::sleep(PATIENCE);
+    terminal::line(
+        "note: the checkpoint is put off while the program holds a reference or is in the middle of a write",
+    );
+}
+
+pub fn linker() -> Result<Linker<()>, Error> {
+    let mut linker = Linker::new(&wasi::engine()?);
+    linker.wasi()?;
+    Ok(linker)
+}
+
+pub fn store(linker: &Linker<()>, context: WasiP1Ctx) -> anyhow::Result<Store<Data<()>>> {
+    let stdin =
+        same_file::Handle::stdin().and_then(|stdin| stdin.as_file().try_clone()).context("cannot read stdin")?;
+    Ok(Store::new(linker.engine(), Data::new(()).with_wasi(Wasi::new(context).stdin(stdin))))
+}
+
+/// Finds out now what would otherwise lose all the program's work.
+fn check_destination(path: &Path) -> anyhow::Result<()> {
+    const HELP: &str = "name a new file, or an earlier checkpoint";
+    let is_file = std::fs::metadata(path).map_or(path.file_name().is_some(), |found| found.is_file());
+    if !is_file || files::is_stdout(path) {
+        return Err(mistake("it is no ordinary file", HELP));
+    }
+    match File::options().read(true).write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        opened => {
+            let mut start = Vec::new();
+            if opened?.take(20).read_to_end(&mut start)? > 0 && !is_snapshot(&start) {
+                return Err(mistake("it holds something else", HELP));
+            }
+        }
+    }
+    Ok(tempfile::tempfile_in(directory(path)?).map(drop)?)
+}
+
+fn write(path: &Path, snapshot: &[u8]) -> anyhow::Result<()> {
+    // It has all of the program's memory and environment, so a new file is for its owner alone.
+    #[cfg(unix)]
+    // SAFETY: this call has no conditions.
+    unsafe {
+        libc::umask(0o077)
+    };
+    files::write(&[(path, CHECKPOINT, snapshot)])?;
+    // The new name lasts only once its directory is on disk.
+    #[cfg(unix)]
+    File::open(directory(path)?)?.sync_all().with_context(|| format!("cannot sync {}", path.display()))?;
+    Ok(())
+}
+
+/// Where the file is, behind any symbolic link.
+fn directory(path: &Path) -> std::io::Result<PathBuf> {
+    let mut file = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    file.pop();
+    Ok(file)
+}

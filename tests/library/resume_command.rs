@@ -1,0 +1,155 @@
+//! `fermata run --checkpoint` and `fermata resume`.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
+
+use fermata_testkit::{Clang, Outcome, TempDir, run, tempdir};
+
+const SAVED: i32 = 120;
+
+struct Job(TempDir);
+
+impl Job {
+    fn new(module: impl AsRef<[u8]>) -> Self {
+        let job = Self(tempdir().unwrap());
+        fs::write(job.0.path().join("app"), module).unwrap();
+        job
+    }
+
+    fn of_c(body: &str) -> Self {
+        let source = format!("#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main() {{ {body} }}");
+        Self::new(Clang::c().arg("-O1").source("main.c", &source).build())
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fermata"));
+        command.current_dir(&self.0).args(line.split(' '));
+        command
+    }
+
+    fn run(&self, line: &str) -> Outcome {
+        run(&mut self.command(line))
+    }
+
+    /// Returns once the program has printed a line.
+    fn spawn(&self, line: &str, input: impl Into<Stdio>) -> Child {
+        let mut child = self.command(line).stdin(input).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        child
+    }
+
+    #[track_caller]
+    fn refuses(&self, line: &str, message: &str) {
+        let outcome = self.run(line);
+        assert!(outcome.code == 1 && outcome.stdout.is_empty() && outcome.stderr.contains(message), "{outcome:?}");
+    }
+}
+
+#[track_caller]
+fn save_by(signal: &str, child: &mut Child) {
+    run(Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", child.id()))).success();
+    let _open = child.stdin.take();
+    assert_eq!(child.wait().unwrap().code(), Some(SAVED));
+}
+
+#[test]
+fn a_loop_without_calls_and_a_sleep_outlive_their_timeouts() {
+    let job = Job::of_c(
+        r#"puts("began"), fflush(stdout);
+        unsigned x = 1;
+        for (unsigned i = 0; i < 200000000; i++) x = (x ^ x >> 7) * 31 + i;
+        puts("computed"), fflush(stdout);
+        usleep(300000);
+        printf("%u %s\n", x, getenv("KEPT"));
+        return 7;"#,
+    );
+    let mut outcomes = vec![job.run("run --env KEPT=yes --timeout 80ms --checkpoint saved app")];
+    assert_eq!((outcomes[0].code, &*outcomes[0].stdout), (SAVED, "began\n"));
+    assert!(outcomes[0].stderr.contains("fermata resume saved"));
+    assert_eq!(fs::metadata(job.0.path().join("saved")).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(job.run("resume --timeout 10ms saved").code, 124);
+    // A sleep that began anew each time would never end.
+    while outcomes.last().unwrap().code == SAVED && outcomes.len() < 200 {
+        outcomes.push(job.run("resume --timeout 80ms --checkpoint saved saved"));
+    }
+    let plain = job.run("run --env KEPT=yes app");
+    assert_eq!(outcomes.iter().map(|outcome| &*outcome.stdout).collect::<String>(), plain.stdout);
+    assert_eq!((outcomes.last().unwrap().code, plain.code), (7, 7));
+    assert_eq!(fs::read_dir(&job.0).unwrap().count(), 2);
+}
+
+#[test]
+fn a_signal_interrupts_a_read_and_no_input_is_lost() {
+    let job = Job::of_c(
+        r#"char c; int sum = 0;
+        for (puts("ready"), fflush(stdout); read(0, &c, 1) == 1; puts("more"), fflush(stdout)) {
+            if (c == 'z') usleep(400000); else sum = sum * 10 + c - '0';
+        }
+        printf("%d\n", sum);"#,
+    );
+    let (pipe, mut feed) = std::io::pipe().unwrap();
+    save_by("INT", &mut job.spawn("run --checkpoint saved app", pipe.try_clone().unwrap()));
+    feed.write_all(b"1z23").unwrap();
+    save_by("TERM", &mut job.spawn("resume --checkpoint saved saved", pipe.try_clone().unwrap()));
+    drop(feed);
+    assert!(run(job.command("resume saved").stdin(pipe)).success().stdout.ends_with("\n123\n"));
+
+    fs::write(job.0.path().join("input"), "4z56").unwrap();
+    let input = || File::open(job.0.path().join("input")).unwrap();
+    save_by("TERM", &mut job.spawn("run --checkpoint saved app", input()));
+    assert!(run(job.command("resume saved").stdin(input())).success().stdout.ends_with("\n456\n"));
+}
+
+#[test]
+fn a_full_pipe_delays_no_checkpoint_and_no_output_is_repeated() {
+    let job = Job::of_c(r#"for (int i = 0; i < 50000; i++) printf("%d\n", i);"#);
+    let mut child = job.spawn("run --timeout 200ms --checkpoint saved app", Stdio::null());
+    assert_eq!(child.wait().unwrap().code(), Some(SAVED));
+    let mut output = String::from("0\n");
+    child.stdout.unwrap().read_to_string(&mut output).unwrap();
+    output += &job.run("resume saved").success().stdout;
+    assert!(output == (0..50000).map(|line| format!("{line}\n")).collect::<String>());
+}
+
+#[test]
+fn a_checkpoint_grants_no_directory_and_writes_its_files_once() {
+    let job = Job::of_c(
+        r#"FILE *log = fopen("/data/log", "a");
+        puts("ready"), fflush(stdout), getchar();
+        return fputs("once", log) < 0 || fclose(log);"#,
+    );
+    fs::create_dir(job.0.path().join("here")).unwrap();
+    save_by("TERM", &mut job.spawn("run --dir here::/data --checkpoint saved app", Stdio::piped()));
+    job.refuses("resume saved", "had the directory /data");
+    fs::rename(job.0.path().join("here"), job.0.path().join("there")).unwrap();
+    job.run("resume --dir there::/data saved").success();
+    job.refuses("resume --dir there::/data saved", "/data/log has changed since it was saved\nhelp: ");
+    assert_eq!(fs::read(job.0.path().join("there/log")).unwrap(), b"once");
+}
+
+#[test]
+fn what_would_lose_the_work_is_refused_before_it_begins() {
+    let job = Job::of_c(r#"puts("began");"#);
+    job.refuses("run --checkpoint app app", "it holds something else");
+    job.refuses("run --checkpoint missing/saved app", "cannot save a checkpoint to missing/saved");
+    job.refuses("run --checkpoint . app", "no ordinary file");
+    job.refuses("run --checkpoint - app", "no ordinary file");
+    job.refuses("resume app", "not a snapshot");
+    assert_eq!(job.run("run --checkpoint saved app").success().stdout, "began\n");
+    assert_eq!(fs::read_dir(&job.0).unwrap().count(), 1);
+
+    Job::new("(module)").refuses("run --checkpoint saved app", "`_start`");
+    let changes_table = r#"(table 1 funcref) (func (export "_start") (table.set (i32.const 0) (ref.null func)))"#;
+    Job::new(changes_table).refuses("run --checkpoint saved app", "it changes tables");
+    assert_eq!(Job::new(r#"(func (export "_start") unreachable)"#).run("run --checkpoint saved app").code, 134);
+}
+
+#[test]
+fn a_stored_checkpoint_of_format_3_resumes() {
+    let job = Job::new(include_bytes!("saved/format-3.snapshot"));
+    fs::write(job.0.path().join("kept"), "before").unwrap();
+    assert_eq!(job.run("resume --dir .::/data app").success().stdout, "unlinked argument variable . .. kept ");
+    assert_eq!(fs::read(job.0.path().join("kept")).unwrap(), b"before after");
+}
