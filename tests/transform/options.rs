@@ -180,7 +180,8 @@ fn buffers_go_in_the_memory_that_is_chosen_or_added() {
 
 #[test]
 fn a_memory_that_cannot_hold_buffers_is_an_error() {
-    assert!(matches!(refusal(Options::new().memory("absent")), Error::NoSuchMemory { name } if name == "absent"));
+    let absent = wasm_fermata::transform(b"(module (memory 1) (memory 1))", &Options::new().memory("absent"));
+    assert!(matches!(absent, Err(Error::NoSuchMemory { name }) if name == "absent"));
     assert!(matches!(refusal(Options::new().secondary_memory(0)), Error::SecondaryMemory { .. }));
     assert!(matches!(refusal(Options::new().secondary_memory(65537)), Error::SecondaryMemory { .. }));
 }

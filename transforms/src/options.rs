@@ -107,6 +107,8 @@ impl Options {
     }
 
     /// Traps when a call that is not a site returns with the state changed.
+    ///
+    /// A full buffer then traps at the next control, and not at once, since that is where hosts explain it.
     pub fn asserts(mut self, asserts: bool) -> Self {
         self.abi.asserts = asserts;
         self
@@ -196,6 +198,7 @@ impl Options {
     #[doc(hidden)]
     pub fn driver_exports(mut self, export: bool) -> Self {
         self.driver_exports = export;
+        self.abi.traps_at_once = export;
         self
     }
 

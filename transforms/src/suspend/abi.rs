@@ -16,6 +16,8 @@ const MOST_PAGES: u64 = 1 << 16;
 #[derive(Clone, Debug, Default)]
 pub struct AbiSettings {
     pub asserts: bool,
+    /// Whether a full buffer traps where it fills up even with asserts.
+    pub traps_at_once: bool,
     pub globals: Globals,
     /// The export of the memory that holds buffers.
     pub memory: Option<String>,
@@ -27,6 +29,8 @@ pub struct Abi {
     pub buffer: Buffer,
     /// The global that holds a site's number on the way from its function's entry to the site.
     pub site: u32,
+    /// Whether this module, or one that is linked to it, may put off the trap for a full buffer.
+    checks_overflow: bool,
 }
 
 pub fn refuse_instrumented(module: &Module) -> Result<(), Error> {
@@ -49,9 +53,12 @@ impl Abi {
         let state = shared_global(module, STATE, ValType::I32, settings.globals)?;
         let header = shared_global(module, HEADER, pointer, settings.globals)?;
         let site = module.add_global("__fermata_site", ValType::I32);
+        let on_overflow = module.on_buffer_overflow;
+        let defers_overflow = settings.asserts && !settings.traps_at_once && on_overflow.is_none();
         Ok(Self {
-            buffer: Buffer { state, header, memory, pointer, on_overflow: module.on_buffer_overflow, may_miss_site },
+            buffer: Buffer { state, header, memory, pointer, on_overflow, defers_overflow, may_miss_site },
             site,
+            checks_overflow: defers_overflow || settings.globals != Globals::Private,
         })
     }
 
@@ -124,6 +131,9 @@ impl Abi {
     /// None of them reads the header: by the time a stop is called, it may have been freed.
     fn perform(&self, control: Control, code: &mut InstructionSink) {
         let Buffer { state, header, .. } = self.buffer;
+        if self.checks_overflow && control != Control::GetState {
+            self.buffer.trap_if_overflowed(code);
+        }
         match control {
             Control::StartUnwind => code.global_set(header).i32_const(UNWINDING).global_set(state),
             Control::StartRewind => code.global_set(header).i32_const(REWINDING).global_set(state),
@@ -159,15 +169,15 @@ fn buffer_memory(module: &mut Module, settings: &AbiSettings) -> Result<u32, Err
         (Some(_), Some(_)) => Err(Error::SecondaryMemory { problem: "an existing one was chosen as well" }),
         (None, Some(pages @ 1..=MOST_PAGES)) => add_memory(module, SECONDARY_MEMORY, pages, Some(pages)),
         (None, Some(_)) => Err(Error::SecondaryMemory { problem: "its size is out of range" }),
-        (Some(name), None) => {
+        (Some(name), None) if module.memories.len() > 1 => {
             let export = module.export(name).filter(|export| export.kind == ExportKind::Memory);
             export.map(|export| export.index).ok_or_else(|| Error::NoSuchMemory { name: name.clone() })
         }
-        (None, None) if module.memories.is_empty() => {
+        (_, None) if module.memories.is_empty() => {
             let name = if module.export("memory").is_none() { "memory" } else { SECONDARY_MEMORY };
             add_memory(module, name, 1, None)
         }
-        (None, None) => Ok(default_memory(module)),
+        (_, None) => Ok(default_memory(module)),
     }
 }
 

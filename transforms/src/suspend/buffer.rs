@@ -13,6 +13,10 @@ pub const MOST_PER_HELPER: usize = 10;
 pub const UNWINDING: i32 = 1;
 pub const REWINDING: i32 = 2;
 
+/// What the header's address becomes when a buffer is full and the trap is put off. No header fits there, so a linked
+/// module that was built without asserts traps as soon as it tries to save a frame.
+const OVERFLOWED: i32 = -2;
+
 #[derive(Clone, Copy)]
 pub struct Buffer {
     /// The global that holds the state.
@@ -22,6 +26,8 @@ pub struct Buffer {
     pub memory: u32,
     pub pointer: ValType,
     pub on_overflow: Option<FuncId>,
+    /// Whether an unwind goes on when the buffer is full, saving nothing more, and leaves the trap to the next control.
+    pub defers_overflow: bool,
     /// Whether a rewind can reach a function that takes no part in it, and so come back to a site without having ended.
     pub may_miss_site: bool,
 }
@@ -66,12 +72,36 @@ impl Buffer {
 
     /// Leaves the low 32 bits of `position` on the stack.
     pub fn position_bits(&self, code: &mut InstructionSink) {
+        if self.defers_overflow {
+            self.has_overflowed(code).if_(BlockType::Result(ValType::I32)).i32_const(0).else_();
+        }
         code.global_get(self.header).i32_load(self.at(0));
+        if self.defers_overflow {
+            code.end();
+        }
+    }
+
+    /// Traps, once, if an overflow has been put off.
+    pub fn trap_if_overflowed(&self, code: &mut InstructionSink) {
+        self.has_overflowed(code).if_(BlockType::Empty);
+        self.address(code, 0).global_set(self.header).unreachable().end();
+    }
+
+    fn has_overflowed<'c, 's>(&self, code: &'c mut InstructionSink<'s>) -> &'c mut InstructionSink<'s> {
+        self.address(code.global_get(self.header), OVERFLOWED);
+        if self.is_64() { code.i64_eq() } else { code.i32_eq() }
+    }
+
+    fn address<'c, 's>(&self, code: &'c mut InstructionSink<'s>, value: i32) -> &'c mut InstructionSink<'s> {
+        if self.is_64() { code.i64_const(value.into()) } else { code.i32_const(value) }
     }
 
     /// Pushes the fields, with `address` as a scratch local.
     pub fn push(&self, code: &mut InstructionSink, address: u32, fields: &[Field]) {
         let size = self.size_of(fields.iter().map(|field| field.1));
+        if self.defers_overflow {
+            self.has_overflowed(code.block(BlockType::Empty)).br_if(0);
+        }
         load(code.global_get(self.header), self.pointer, self.at(0));
         code.local_tee(address);
         if self.may_miss_site {
@@ -89,11 +119,18 @@ impl Buffer {
         if let Some(report) = self.on_overflow {
             code.call(report.0);
         }
-        code.unreachable().end();
+        if self.defers_overflow {
+            self.address(code, OVERFLOWED).global_set(self.header).br(1).end();
+        } else {
+            code.unreachable().end();
+        }
         self.advance(code.global_get(self.header).local_get(address), size.into());
         store(code, self.pointer, self.at(0));
         for ((local, ty), place) in self.placed(fields) {
             store(code.local_get(address).local_get(local), ty, place);
+        }
+        if self.defers_overflow {
+            code.end();
         }
     }
 
