@@ -14,6 +14,7 @@ mod choices;
 mod debug;
 #[doc(hidden)]
 pub mod driver_exports;
+mod emscripten;
 mod error;
 mod explain;
 mod ir;
@@ -27,9 +28,11 @@ mod preempt;
 mod progress;
 mod report;
 mod scheduler;
+mod survey;
 mod suspend;
 
 pub use choices::{Globals, OptLevel};
+pub use emscripten::api::*;
 pub use error::{Damage, DebugError, Error, SchedulerError};
 pub use explain::api::*;
 pub use ir::read::to_binary;
@@ -40,4 +43,5 @@ pub use pipeline::{explain, transform};
 pub use progress::{Phase, Progress};
 pub use report::{Allocation, Cause, InstrumentedFunction, Output, Placement, Report, Warning};
 pub use scheduler::api::*;
+pub use survey::has_gc_objects;
 pub use suspend::Strategy;

@@ -7,7 +7,9 @@ use crate::debug::DebugSettings;
 use crate::optimise::{Allocators, Passes, StripSettings};
 use crate::progress::{Observer, Progress};
 use crate::suspend::AbiSettings;
-use crate::{Assumptions, Globals, InlineLimits, KeepNames, OptLevel, Pass, Strategy};
+use crate::{
+    Assumptions, EmscriptenModule, Globals, InlineLimits, KeepNames, Minify, OptLevel, OutsideNode, Pass, Strategy,
+};
 
 /// What [`transform`](crate::transform) does. The default instruments for every import.
 ///
@@ -36,6 +38,13 @@ pub struct Options {
     pub(crate) is_interruptible: bool,
     pub(crate) strategy: Option<Strategy>,
     pub(crate) inline_limits: InlineLimits,
+    pub(crate) emscripten: Option<EmscriptenModule>,
+    pub(crate) outside: Option<Vec<OutsideNode>>,
+    pub(crate) minify: Option<Minify>,
+    pub(crate) lists_names: bool,
+    pub(crate) is_for_wasm2js: bool,
+    pub(crate) precedes_binaryen: bool,
+    pub(crate) follows_binaryen: bool,
     pub(crate) lists: Lists,
     pub(crate) abi: AbiSettings,
     pub(crate) strip: StripSettings,
@@ -58,6 +67,12 @@ impl Options {
     /// Only imports whose `module.name` matches one of the patterns block.
     pub fn blocking(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.lists.blocking.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Gives no warning for a pattern of [`blocking`](Self::blocking) that matches no import.
+    pub fn blocking_may_be_absent(mut self, may_be_absent: bool) -> Self {
+        self.lists.blocking_may_be_absent = may_be_absent;
         self
     }
 
@@ -120,7 +135,7 @@ impl Options {
         self
     }
 
-    /// Names the exported memory that holds buffers. The default is the one exported as `memory`.
+    /// Names the exported memory that holds buffers, where there are several. The default is `memory`.
     pub fn memory(mut self, export: impl Into<String>) -> Self {
         self.abi.memory = Some(export.into());
         self
@@ -188,6 +203,45 @@ impl Options {
         self
     }
 
+    /// Removes from emcc's output the source of `EM_ASM` and `EM_JS`, and needless calls through `invoke_*`.
+    pub fn post_emscripten(mut self, kind: EmscriptenModule) -> Self {
+        self.emscripten = Some(kind);
+        self
+    }
+
+    /// Describes all that uses the module. The exports, imports and functions that no root leads to are removed.
+    pub fn outside(mut self, nodes: Vec<OutsideNode>) -> Self {
+        self.outside = Some(nodes);
+        self
+    }
+
+    /// Shortens the names of imports and exports. [`Report::renamed`](crate::Report::renamed) has the new ones.
+    pub fn minify(mut self, what: Minify) -> Self {
+        self.minify = Some(what);
+        self
+    }
+
+    /// Takes multi-value out of a module that an earlier run has instrumented, so that `wasm2js` can read it.
+    pub fn for_wasm2js(mut self, prepare: bool) -> Self {
+        self.is_for_wasm2js = prepare;
+        self
+    }
+
+    /// Prepares the output for a run of Binaryen that keeps lists, hints, attributes and the runtime boundary safe.
+    ///
+    /// That needs `-g` and [`Report::binaryen_flags`](crate::Report::binaryen_flags), and its result has to go through
+    /// [`after_binaryen`](Self::after_binaryen). Names and the sections for tools are left for that step to strip.
+    pub fn before_binaryen(mut self, prepare: bool) -> Self {
+        self.precedes_binaryen = prepare;
+        self
+    }
+
+    /// Undoes in the input what [`before_binaryen`](Self::before_binaryen) did.
+    pub fn after_binaryen(mut self, undo: bool) -> Self {
+        self.follows_binaryen = undo;
+        self
+    }
+
     /// Uses one strategy for every function, whatever the level. This is for tests and measurements.
     pub fn force_strategy(mut self, strategy: Strategy) -> Self {
         self.strategy = Some(strategy);
@@ -237,6 +291,12 @@ impl Options {
     /// Says when to keep the name section.
     pub fn names(mut self, keep: KeepNames) -> Self {
         self.strip.names = keep;
+        self
+    }
+
+    /// Fills [`Output::names`](crate::Output::names), whether or not the name section stays.
+    pub fn list_names(mut self, list: bool) -> Self {
+        self.lists_names = list;
         self
     }
 

@@ -10,7 +10,7 @@ use crate::{
     Error, Explanation, Globals, InstrumentedFunction, KeepNames, Options, Output, Report, SchedulerError, Strategy,
     Warning,
 };
-use crate::{debug, driver_exports, lower, optimise, preempt, scheduler, suspend, to_binary};
+use crate::{debug, driver_exports, emscripten, lower, optimise, preempt, scheduler, suspend, to_binary};
 
 /// Makes a module, given as a binary or as text, able to suspend and resume.
 ///
@@ -30,6 +30,7 @@ use crate::{debug, driver_exports, lower, optimise, preempt, scheduler, suspend,
 pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
     let binary = to_binary(input)?;
     let mut report = Report::default();
+    let renamed;
     let mut module = read(&binary, options, &mut report.warnings)?;
     let input_functions = module.functions.len() as u32;
     report.functions = module.bodies().count();
@@ -37,6 +38,9 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         lower::exceptions::to_exnref(&mut module)?;
     }
 
+    if let Some(kind) = options.emscripten {
+        emscripten::finish(&mut module, kind);
+    }
     let never_inlined = options.lists.never_inlined(&module, &mut report.warnings);
     let selection =
         (!options.skip_instrumentation).then(|| select(&module, options, &never_inlined, &mut report.warnings));
@@ -70,7 +74,16 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
             driver.after_instrumenting(&mut module);
         }
     }
-    tidy(&mut module, optimising.as_ref(), options, &mut report.warnings);
+    if let Some(nodes) = &options.outside {
+        let has_variables = !debug::with_variables(&module, &options.debug).is_empty();
+        report.unused_nodes = emscripten::remove_unreached(&mut module, nodes, has_variables);
+    }
+    tidy(&mut module, optimising.as_ref(), options, &mut report);
+    if let Some(what) = options.minify {
+        renamed = emscripten::short_names(&mut module, what);
+        emscripten::minify(&mut module, what, &renamed);
+        report.renamed.clone_from(&renamed);
+    }
 
     let shortens = optimising.is_some() || options.shortens_numbers;
     let writer = Writer::through_code(&mut module, shortens, &options.observer, debug::defer_sections)?;
@@ -80,7 +93,9 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         debug::renew_build_id(&mut wasm);
     }
     let input_indices = function_order.iter().map(|id| (id.0 < input_functions).then_some(id.0)).collect();
-    Ok(Output { wasm, source_map, input_indices, report })
+    let listed = function_order.iter().filter(|_| options.lists_names);
+    let names = listed.map(|&id| module.functions[id].name.as_deref().map(Into::into)).collect();
+    Ok(Output { wasm, source_map, input_indices, names, report })
 }
 
 /// Finds which functions of a module can suspend under these options, and why, without changing it.
@@ -114,7 +129,10 @@ pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
 
 fn read<'a>(binary: &'a [u8], options: &Options, warnings: &mut Vec<Warning>) -> Result<Module<'a>, Error> {
     let needs_origins = |module: &Module| debug::needs_origins(module, &options.debug);
-    let module = read::read(binary, needs_origins, &options.observer, warnings)?;
+    let mut module = read::read(binary, needs_origins, &options.observer, warnings)?;
+    if options.follows_binaryen {
+        optimise::escort::arrive(&mut module)?;
+    }
     // Once they have been obeyed, they no longer matter.
     if module.has_stale_attributes && suspend::refuse_instrumented(&module).is_ok() {
         return Err(Error::StaleAttributes);
@@ -169,7 +187,9 @@ fn optimise_settings<'o>(
     never_inlined: FunctionSet,
 ) -> Option<OptimiseSettings<'o>> {
     let passes = Some(options.passes.at(options.level, options.skipped_passes)).filter(|passes| !passes.is_empty())?;
-    let keeps_names = module.names.is_some() && options.strip.names == KeepNames::Always;
+    // Nothing instruments a module after emcc has finished it.
+    let keeps_names =
+        module.names.is_some() && options.strip.names == KeepNames::Always && options.emscripten.is_none();
     let with_locals =
         |id| Some((id, (module.signature(id).params().len() + module.functions[id].body()?.local_count()).max(1)));
     Some(OptimiseSettings {
@@ -206,7 +226,7 @@ fn instrument(
 }
 
 /// The last changes before writing.
-fn tidy(module: &mut Module, optimising: Option<&OptimiseSettings>, options: &Options, warnings: &mut Vec<Warning>) {
+fn tidy(module: &mut Module, optimising: Option<&OptimiseSettings>, options: &Options, report: &mut Report) {
     let has_controls = imports_controls(module);
     if has_controls {
         optimise::mark_boundary(module);
@@ -216,11 +236,21 @@ fn tidy(module: &mut Module, optimising: Option<&OptimiseSettings>, options: &Op
     }
     let needs_scheduler = scheduler::is_used(module);
     if needs_scheduler {
-        warnings.push(Warning::note(
+        report.warnings.push(Warning::note(
             "this module imports from `fermata`, so it needs one more step to run: `fermata instrument IN -o OUT`",
         ));
     }
-    optimise::strip(module, &options.strip, needs_scheduler || has_controls);
+    if options.is_for_wasm2js {
+        emscripten::pass_in_globals(module);
+    }
+    if options.precedes_binaryen {
+        let lists = &options.lists;
+        let (listed, never_inlined) = (lists.mentioned(module), lists.never_inlined(module, &mut Vec::new()));
+        report.binaryen_flags =
+            optimise::escort::depart(module, &listed, &never_inlined, &lists.entries(), &mut report.warnings);
+    } else {
+        optimise::strip(module, &options.strip, needs_scheduler || has_controls);
+    }
 }
 
 fn imports_controls(module: &Module) -> bool {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Renamed;
+
 /// The result of [`transform`](crate::transform).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -12,6 +14,8 @@ pub struct Output {
     pub source_map: Option<Vec<u8>>,
     /// For each function of the output, its index in the input, unless it was added.
     pub input_indices: Vec<Option<u32>>,
+    /// The name of each, if [`Options::list_names`](crate::Options::list_names) asked for them.
+    pub names: Vec<Option<String>>,
     /// What was done.
     pub report: Report,
 }
@@ -28,6 +32,12 @@ pub struct Report {
     pub allocations: Vec<Allocation>,
     /// Whether the task scheduler was linked in.
     pub scheduler_linked: bool,
+    /// The nodes of [`Options::outside`](crate::Options::outside) that nothing uses.
+    pub unused_nodes: Vec<String>,
+    /// What [`Options::minify`](crate::Options::minify) renamed.
+    pub renamed: Vec<Renamed>,
+    /// After [`Options::before_binaryen`](crate::Options::before_binaryen), what has to lead that tool's command line.
+    pub binaryen_flags: &'static [&'static str],
     /// Things that did not stop the transformation, but that a user should hear of.
     pub warnings: Vec<Warning>,
 }

@@ -17,6 +17,7 @@ use crate::{Error, Warning};
 #[derive(Clone, Debug, Default)]
 pub struct Lists {
     pub blocking: Vec<String>,
+    pub blocking_may_be_absent: bool,
     pub ignore_imports: bool,
     pub ignore_indirect: bool,
     pub add: Vec<String>,
@@ -49,6 +50,9 @@ impl Lists {
             }
             names.push(name);
         }
+        if self.blocking_may_be_absent {
+            return blocking;
+        }
         for (entry, nearest) in patterns.misses(&names) {
             let advice = nearest.unwrap_or_else(|| "write it as `module.name`".to_owned());
             warnings.push(Warning::new(format!("the blocking import `{entry}` matches no import; {advice}")));
@@ -62,7 +66,12 @@ impl Lists {
         matched
     }
 
-    /// The functions that the three lists for instrumentation may mean.
+    /// The entries of the three lists for instrumentation.
+    pub fn entries(&self) -> FxHashSet<&str> {
+        [&self.add, &self.remove, &self.only].into_iter().flatten().map(|entry| entry.trim()).collect()
+    }
+
+    /// The functions that those may mean.
     pub fn mentioned(&self, module: &Module) -> FunctionSet {
         [&self.add, &self.remove, &self.only]
             .into_iter()

@@ -54,6 +54,14 @@ impl Constant {
         }
     }
 
+    /// Its value, if it is one number, in a memory of either width.
+    pub fn as_address(&self) -> Option<u64> {
+        match self.operators().collect::<Vec<_>>()[..] {
+            [Operator::I64Const { value }, Operator::End] => Some(value as u64),
+            _ => self.as_i32().map(u64::from),
+        }
+    }
+
     /// Whether the value may be a reference that the expression does not name itself.
     pub fn reads_global(&self) -> bool {
         self.operators().any(|operator| matches!(operator, Operator::GlobalGet { .. }))

@@ -15,8 +15,9 @@ pub fn pack(module: &mut Module, memory_is_zero_filled: bool) -> Option<()> {
     if (memory.import.is_some() && !memory_is_zero_filled) || module.bodies().any(|(_, body)| body.uses().names_data) {
         return None;
     }
-    let placed =
-        module.data.iter().map(|segment| Some((segment.place.as_ref()?.1.as_i32()? as usize, &*segment.bytes)));
+    let is_64 = memory.ty.memory64;
+    let start_of = |segment: &Data| Some(u32::try_from(segment.place.as_ref()?.1.as_address()?).ok()? as usize);
+    let placed = module.data.iter().map(|segment| Some((start_of(segment)?, &*segment.bytes)));
     let mut segments: Vec<_> = placed.collect::<Option<_>>()?;
     segments.sort_by_key(|&(start, _)| start);
     // One that overlaps another may clear it, and one that is out of bounds traps.
@@ -38,10 +39,9 @@ pub fn pack(module: &mut Module, memory_is_zero_filled: bool) -> Option<()> {
         }
     }
     (packed.len() <= MOST_SEGMENTS).then_some(())?;
-    let segment = |(start, bytes): (usize, Vec<u8>)| Data {
-        place: Some((0, ConstExpr::i32_const(start as i32).into())),
-        bytes: bytes.into(),
-    };
+    let offset = |start| if is_64 { ConstExpr::i64_const(start as i64) } else { ConstExpr::i32_const(start as i32) };
+    let segment =
+        |(start, bytes): (usize, Vec<u8>)| Data { place: Some((0, offset(start).into())), bytes: bytes.into() };
     (module.data, module.has_data_count) = (packed.into_iter().map(segment).collect(), false);
     module.drop_names(subsection::DATA);
     Some(())

@@ -8,6 +8,7 @@ mod boundary;
 mod control;
 mod data;
 mod direct_calls;
+pub mod escort;
 mod function;
 mod globals;
 mod heap;
