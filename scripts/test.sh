@@ -42,5 +42,6 @@ step scripts/check-packaging.sh crates
 if [ -n "${FERMATA_SPEC:-}" ]; then
   printf '\nAll checks passed.\n'
 else
-  printf "\nOne test was NOT RUN: the specification's suite, which needs FERMATA_SPEC. All other checks passed.\n"
+  printf "\nThe specification's suite was NOT RUN: it needs FERMATA_SPEC. All other checks passed.\n"
 fi
+echo "scripts/toolchains.sh has the long tests with Emscripten and wasm-pack."

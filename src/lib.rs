@@ -66,7 +66,7 @@ pub use mistake::Mistake;
 #[cfg(feature = "run")]
 use wasm_fermata_transforms::driver_exports;
 // The transformation.
-pub use wasm_fermata_transforms::{C_HEADER, to_binary, transform};
+pub use wasm_fermata_transforms::{C_HEADER, has_gc_objects, to_binary, transform};
 // Its options.
 pub use wasm_fermata_transforms::{
     Assumptions, Globals, InlineLimits, KeepNames, OptLevel, Options, Pass, Phase, Progress, Strategy,
@@ -76,6 +76,8 @@ pub use wasm_fermata_transforms::{
     Allocation, Cause, Damage, DebugError, Error, InstrumentedFunction, Output, Placement, Report, SchedulerError,
     TaskFailure, Warning,
 };
+// The steps of Emscripten's link.
+pub use wasm_fermata_transforms::{EmscriptenModule, Minify, OutsideNode, Renamed};
 // The analysis on its own.
 pub use wasm_fermata_transforms::{
     Chain, ChainEnd, Explanation, FunctionInfo, ImportCost, IndirectCost, Link, Obstacle, Suspender, Verdict, explain,

@@ -4,6 +4,7 @@ mod cli;
 mod corpus;
 mod debug;
 mod differential;
+mod emscripten;
 mod explain;
 mod layout;
 mod library;

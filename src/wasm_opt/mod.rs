@@ -7,6 +7,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod division;
+mod emscripten;
 mod level;
 mod lists;
 mod optimiser;
@@ -21,22 +23,28 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::{InlineLimits, KeepNames, Mistake, OptLevel, Options, Pass, Strategy};
+pub use division::{Division, Shares};
+use emscripten::EmscriptenArgs;
 pub use level::{level_parser, with_default_level};
 pub use lists::list_entries;
 pub use optimiser::OptimiserArgs;
 use pass_args::PassArgs;
 
 /// Build tools look for the number of the Binaryen release whose command line this follows.
+pub const BINARYEN_RELEASE: u32 = 132;
 const VERSION: &str = concat!("version 132 (fermata ", env!("CARGO_PKG_VERSION"), ")");
 
 const EXAMPLES: &str = "\
 wasm-opt's short forms, such as -pa and -ism, work too. Every feature is always accepted, so other
 --enable-FEATURE and --disable-FEATURE flags change nothing.
 
+Passes that are not listed here, and the optimising of garbage-collected code, go to Binaryen's
+wasm-opt if there is one on PATH. FERMATA_WASM_OPT names another, or none if it is empty.
+
 Examples:
   fermata opt app.wasm --asyncify -O2 -o out.wasm
   fermata opt app.wasm --asyncify --pass-arg=asyncify-imports@env.sleep -g -o out.wasm
-  ln -s \"$(command -v fermata)\" ~/.cargo/bin/wasm-opt    # stand in for wasm-opt on PATH";
+  fermata setup path .fermata    # stand in for wasm-opt in one project";
 
 /// Instrument, optimise and strip a module, with the command line of wasm-opt
 #[derive(clap::Parser)]
@@ -50,9 +58,18 @@ pub struct CommandLine {
     /// Write the text format
     #[arg(short = 'S', long, conflicts_with = "output_source_map")]
     pub emit_text: bool,
+    /// Print the result in the text format
+    #[arg(long)]
+    pub print: bool,
+    /// Print INDEX:NAME for each function of the result
+    #[arg(long, visible_alias = "symbolmap")]
+    pub print_function_map: bool,
     /// Make the module able to suspend and resume
     #[arg(long)]
-    asyncify: bool,
+    pub asyncify: bool,
+    /// Turn legacy exception handling into try_table and exnref
+    #[arg(long, visible_alias = "translate-to-exnref", aliases = ["translate-to-new-eh", "experimental-new-eh"])]
+    emit_exnref: bool,
     #[arg(long, value_name = "KEY[@VALUE]", help = "An option of --asyncify", long_help = pass_args::help())]
     pass_arg: Vec<String>,
     /// Optimise: -O1 or -O2, -O3 or -O4 for speed, -O, -Os or -Oz for size
@@ -90,6 +107,8 @@ pub struct CommandLine {
     inlining: InliningArgs,
     #[command(flatten)]
     strip: StripArgs,
+    #[command(flatten)]
+    emscripten: EmscriptenArgs,
     /// Where source maps come from and go
     #[command(flatten)]
     pub source_maps: SourceMapArgs,
@@ -175,7 +194,7 @@ pub enum ParseError {
     Unsupported(#[from] Mistake),
 }
 
-/// Parses the arguments that follow the name of the `program`.
+/// Parses the arguments that follow the name of the `program`. [`Division`] can first take out those that are Binaryen's.
 pub fn parse(program: &'static str, arguments: &[OsString]) -> Result<CommandLine, ParseError> {
     let command = CommandLine::command().bin_name(program).no_binary_name(true);
     let matches = command.try_get_matches_from(spelling::conventional(&with_default_level(arguments))?);
@@ -193,32 +212,51 @@ impl CommandLine {
         PassArgs::parse(&self.pass_arg).is_ok_and(|arguments| arguments.has("verbose"))
     }
 
-    /// What it asks of the transformation, apart from source maps. `read` fetches a list that is given as `@FILE`.
+    /// What it asks of the transformation, apart from source maps.
+    ///
+    /// `read` fetches a list that is given as `@FILE`, and the file of `--graph-file`.
     pub fn options(&self, read: impl Fn(&Path) -> io::Result<String>) -> Result<Options, Mistake> {
-        let names = match (self.strip.strip_debug, self.strip.debuginfo || self.emit_text) {
+        let options = self
+            .passive_options(&read)?
+            .instrument(self.asyncify)
+            .emit_exnref(self.emit_exnref)
+            .level(level::adjusted(self.level.unwrap_or_default(), self.optimize_level, self.shrink_level))
+            .multi_value(!self.disable_multivalue)
+            .allow_damaged_runtime(self.allow_damaged_runtime)
+            .inline_limits(self.inlining.limits());
+        let arguments = PassArgs::parse(&self.pass_arg)?;
+        let options = self.optimiser.apply(options, arguments.has(pass_args::IMMUTABLE_TABLE));
+        let options = if self.no_stack_ir { options.skip_pass(Pass::StackIr) } else { options };
+        let options = self.strategy.into_iter().fold(options, Options::force_strategy);
+        self.emscripten.apply(options, arguments.has(pass_args::SIDE_MODULE), read)
+    }
+
+    /// The part of that which changes no code: the lists, and what to strip. It is for the steps around a run of Binaryen.
+    pub fn passive_options(&self, read: impl Fn(&Path) -> io::Result<String>) -> Result<Options, Mistake> {
+        let is_text = self.emit_text || (self.print && self.output.is_none());
+        let names = match (self.strip.strip_debug, self.strip.debuginfo || is_text) {
             (true, _) => KeepNames::Never,
             (_, true) => KeepNames::Always,
             _ => KeepNames::UntilInstrumented,
         };
         let options = Options::new()
-            .instrument(self.asyncify)
-            .level(level::adjusted(self.level.unwrap_or_default(), self.optimize_level, self.shrink_level))
-            .multi_value(!self.disable_multivalue)
-            .allow_damaged_runtime(self.allow_damaged_runtime)
+            .instrument(false)
             .no_inline(&self.inlining.no_inline)
-            .inline_limits(self.inlining.limits())
             .names(names)
+            .list_names(self.print_function_map)
             // DWARF counts bytes, and assembling the text may give other ones.
-            .strip_debug(self.strip.strip_debug || self.emit_text)
-            .shorten_numbers(self.emit_text)
+            .strip_debug(self.strip.strip_debug || is_text)
+            .shorten_numbers(is_text)
             .strip_dwarf(self.strip.strip_dwarf)
             .strip_producers(self.strip.strip_producers)
             .strip_target_features(self.strip.strip_target_features)
             .strip_toolchain_annotations(self.strip.strip_toolchain_annotations);
-        let arguments = PassArgs::parse(&self.pass_arg)?;
-        let options = self.optimiser.apply(options, arguments.has(pass_args::IMMUTABLE_TABLE));
-        let options = if self.no_stack_ir { options.skip_pass(Pass::StackIr) } else { options };
-        arguments.apply(self.strategy.into_iter().fold(options, Options::force_strategy), read)
+        PassArgs::parse(&self.pass_arg)?.apply(options, read)
+    }
+
+    /// Whether it asks for shorter names of imports, which its caller then needs to be told.
+    pub fn minifies(&self) -> bool {
+        self.emscripten.minify().is_some()
     }
 }
 

@@ -7,12 +7,13 @@ use std::path::Path;
 use super::list_entries;
 use crate::{Globals, Mistake, Options};
 
-const PREFIX: &str = "asyncify-";
+pub const PREFIX: &str = "asyncify-";
 pub const IMMUTABLE_TABLE: &str = "directize-initial-contents-immutable";
+pub const SIDE_MODULE: &str = "post-emscripten-side-module";
 const SEE_HELP: &str = "--help lists the keys and their values";
 
 /// Each key, what its value is if it takes one, and what it does.
-const KEYS: [(&str, &str, &str); 14] = [
+const KEYS: [(&str, &str, &str); 15] = [
     ("imports", "@LIST", "only these `module.name` imports block"),
     ("ignore-imports", "", "no other import blocks"),
     ("ignore-indirect", "", "assume that no indirect call suspends"),
@@ -21,10 +22,11 @@ const KEYS: [(&str, &str, &str); 14] = [
     ("removelist", "@LIST", "never instrument these"),
     ("onlylist", "@LIST", "instrument exactly these"),
     ("asserts", "", "trap when an unwind reaches a call that is not a site"),
+    ("ignore-unwind-from-catch", "", "accepted; such an unwind simply works"),
     ("verbose", "", "say why each function is instrumented"),
     ("import-globals", "", "import the state, for dynamic linking"),
     ("export-globals", "", "export it"),
-    ("memory", "@EXPORT", "the memory that holds buffers"),
+    ("memory", "@EXPORT", "the memory that holds buffers, if there are several"),
     ("in-secondary-memory", "", "add a memory for buffers"),
     ("secondary-memory-size", "@PAGES", "of this size; 1 by default"),
 ];
@@ -35,7 +37,7 @@ const OLD_KEYS: [(&str, &str); 3] =
 pub fn help() -> String {
     let keys = KEYS.map(|(key, value, effect)| format!("\n  {:38}{effect}", format!("{PREFIX}{key}{value}")));
     format!(
-        "An option of --asyncify. A LIST has commas between its entries, or is @FILE.\n{}\n  {IMMUTABLE_TABLE:38}assume that filled slots never change",
+        "An option of --asyncify. A LIST has commas between its entries, or is @FILE.\n{}\n  {IMMUTABLE_TABLE:38}assume that filled slots never change\n  {SIDE_MODULE:38}--post-emscripten is given a side module",
         keys.concat()
     )
 }
@@ -75,13 +77,12 @@ impl<'a> PassArgs<'a> {
             .only_functions(list("onlylist")?)
             .asserts(self.has("asserts"))
             .globals(self.globals()?);
-        if let Some(export) = self.0.get("memory").filter(|export| !export.is_empty()) {
-            options = options.memory(*export);
-        }
         if self.has("in-secondary-memory") {
             let pages = self.0.get("secondary-memory-size").unwrap_or(&"1");
             let message = format!("{PREFIX}secondary-memory-size must be a number of pages, not `{pages}`");
             options = options.secondary_memory(pages.parse().map_err(|_| Mistake::new(message, SEE_HELP))?);
+        } else if let Some(export) = self.0.get("memory").filter(|export| !export.is_empty()) {
+            options = options.memory(*export);
         }
         Ok(options)
     }
@@ -104,9 +105,9 @@ impl<'a> PassArgs<'a> {
 }
 
 /// The present spelling of a key, and what its value is.
-fn find_key(name: &str) -> Option<(&'static str, &'static str)> {
-    if name == IMMUTABLE_TABLE {
-        return Some((IMMUTABLE_TABLE, ""));
+pub fn find_key(name: &str) -> Option<(&'static str, &'static str)> {
+    if let Some(key) = [IMMUTABLE_TABLE, SIDE_MODULE].into_iter().find(|key| *key == name) {
+        return Some((key, ""));
     }
     let name = name.strip_prefix(PREFIX)?;
     let name = OLD_KEYS.iter().find(|(old, _)| *old == name).map_or(name, |(_, new)| new);

@@ -3,9 +3,11 @@
 #![cfg(unix)]
 
 mod bad_input;
+mod handover;
 mod instrument;
 mod lists;
 mod output;
-mod sandbox;
+pub mod sandbox;
+mod setup;
 mod toolchains;
 mod wasm_opt;

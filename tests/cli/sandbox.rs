@@ -47,7 +47,12 @@ impl Sandbox {
 
     /// Runs a line in the shell.
     pub fn sh(&self, line: &str) -> Outcome {
-        run(Command::new("sh").args(["-c", line]).current_dir(&self.0).env("PATH", self.search_path()))
+        let mut shell = Command::new("sh");
+        run(shell
+            .args(["-c", line])
+            .current_dir(&self.0)
+            .env("PATH", self.search_path())
+            .env_remove("FERMATA_WASM_OPT"))
     }
 
     /// Runs a line that has to exit with 1, and returns its messages.

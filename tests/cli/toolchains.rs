@@ -88,3 +88,78 @@ fn minicoro() {
     let limits = "--flexible-inline-max-function-size=0 --one-caller-inline-max-function-size=0";
     assert_eq!(printed_by(&sandbox(), &format!("wasm-opt --asyncify {limits} app.wasm -o out.wasm"), "out.wasm"), SUM);
 }
+
+#[test]
+fn wasix_toolchains_translate_exceptions() {
+    let sandbox = Sandbox::new();
+    let source = r#"#include <setjmp.h>
+        #include <stdio.h>
+        static jmp_buf escape;
+        __attribute__((noinline)) static void leave(void) { puts("leaving"); fflush(stdout); longjmp(escape, 7); }
+        int main(void) { int code = setjmp(escape); if (!code) leave(); printf("code %d\n", code); }"#;
+    sandbox.write("app.wasm", Clang::c().arg("-O2").with_setjmp().source("jump.c", source).build());
+    let wasixcc = "--no-validation --enable-threads --enable-mutable-globals --enable-bulk-memory \
+                   --enable-bulk-memory-opt --enable-exception-handling --enable-simd --enable-relaxed-simd \
+                   --enable-extended-const";
+    let cargo_wasix = "--enable-bulk-memory --enable-threads --enable-reference-types --no-validation --emit-exnref";
+    for (line, suspends) in [
+        (format!("wasm-opt --emit-exnref -O2 {wasixcc} app.wasm"), false),
+        (format!("wasm-opt --emit-exnref -O2 --asyncify -g {wasixcc} app.wasm"), true),
+        (format!("wasm-opt app.wasm -O3 {cargo_wasix} --strip-producers --strip-debug"), false),
+        (format!("wasm-opt app.wasm -O0 {cargo_wasix} --debuginfo"), false),
+        ("wasm-opt app.wasm --translate-to-exnref".to_owned(), false),
+        ("fermata instrument app.wasm --emit-exnref".to_owned(), true),
+    ] {
+        assert_eq!(printed_by(&sandbox, &format!("{line} -o out.wasm"), "out.wasm"), "leaving\ncode 7\n", "{line}");
+        if suspends {
+            let run = Wasi::new().run_suspending(&compile(sandbox.read("out.wasm")), Suspend::Everywhere).unwrap();
+            assert_eq!((&*run.outcome.stdout, run.suspensions > 0), ("leaving\ncode 7\n", true), "{line}");
+        }
+    }
+}
+
+#[test]
+fn rusts_bundlers_need_no_binaryen() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.wasm", Clang::c().source("hello.c", HELLO).build());
+    let features = "--enable-reference-types --enable-bulk-memory --enable-mutable-globals \
+                    --enable-nontrapping-float-to-int";
+    for (tool, arguments) in [
+        ("wasm-pack", "app.wasm -o out.wasm -O".to_owned()),
+        ("trunk", "--output=out.wasm -Oz app.wasm --enable-reference-types".to_owned()),
+        ("cargo-leptos", "-Oz --enable-bulk-memory --enable-nontrapping-float-to-int app.wasm -o out.wasm".to_owned()),
+        ("Dioxus", format!("app.wasm -Oz -o out.wasm {features} --enable-threads --memory-packing --strip-debug")),
+    ] {
+        assert_eq!(printed_by(&sandbox, &format!("wasm-opt {arguments}"), "out.wasm"), "hello\n", "{tool}");
+        assert!(sandbox.read("out.wasm").len() < sandbox.read("app.wasm").len(), "{tool}");
+    }
+}
+
+#[test]
+#[ignore = "scripts/toolchains.sh runs it"]
+fn wasm_pack_builds_a_crate() {
+    let sandbox = Sandbox::new();
+    let folders = ["rust/bin", "wasm-pack/bin"].map(|folder| tools::installed(folder).display().to_string());
+    let path = format!(r#"PATH="{}:$PATH"; rm bin/wasm-opt"#, folders.join(":"));
+    let version = sandbox.sh(&format!("'{}/wasm-bindgen' --version", folders[1])).success().stdout;
+    let version = version.trim().trim_start_matches("wasm-bindgen ");
+    sandbox.write("lib.rs", include_str!("bindgen/lib.rs"));
+    sandbox.write(
+        "Cargo.toml",
+        format!(
+            "package = {{ name = 'tally', version = '0.1.0', edition = '2024' }}\n\
+             lib = {{ path = 'lib.rs', crate-type = ['cdylib'] }}\n\
+             dependencies.wasm-bindgen = '={version}'"
+        ),
+    );
+    let build = "wasm-pack build --mode no-install --target nodejs";
+    let setup = r#"eval "$(fermata setup path tools)""#;
+    sandbox.sh(&format!("{path}; {setup}; {build} --no-opt -d plain && {build} -d optimised")).success();
+    assert!(sandbox.read("optimised/tally_bg.wasm").len() * 10 < sandbox.read("plain/tally_bg.wasm").len() * 9);
+
+    let script = "const tally = new (require('./optimised').Tally)();
+        try { tally.describe() } catch (error) { console.log(error.message) }
+        console.log(tally.add(['b', 'a', 'b']).join(), tally.describe())";
+    sandbox.write("use.cjs", script);
+    assert_eq!(sandbox.sh("node use.cjs").success().stdout, "empty\n1,1,2 {\"a\": 1, \"b\": 2}\n");
+}

@@ -59,12 +59,19 @@ fn verbose_gives_each_cause() {
 #[test]
 fn pass_arguments_place_the_state_and_the_buffers() {
     let sandbox = Sandbox::new();
-    let text = |keys| sandbox.text_of(&format!("wasm-opt app.wat --asyncify {keys}"));
+    let text = |keys: &str| sandbox.text_of(&format!("wasm-opt app.wat --asyncify {keys}"));
     assert_mentions(&text("-pa asyncify-relocatable"), &[r#"(import "env" "__asyncify_state""#]);
     assert_mentions(&text("-pa asyncify-export-globals"), &[r#"(export "__asyncify_data""#]);
     let secondary = text("-pa asyncify-in-secondary-memory -pa=asyncify-secondary-memory-size@7");
     assert_mentions(&secondary, &["asyncify_memory", "(memory (;1;) 7"]);
-    assert_eq!(text("-pa asyncify-memory@memory"), text(""));
+    for unused in ["memory@memory", "memory@other", "ignore-unwind-from-catch"] {
+        assert_eq!(text(&format!("-pa asyncify-{unused}")), text(""));
+    }
+    assert_eq!(
+        text("-pa asyncify-in-secondary-memory -pa asyncify-memory@other"),
+        text("-pa asyncify-in-secondary-memory")
+    );
+    sandbox.write("app.wat", "(module (memory 1) (memory 1))");
     assert_mentions(&sandbox.fails("wasm-opt app.wat --asyncify -pa asyncify-memory@other -o out.wasm"), &["`other`"]);
 }
 
@@ -137,6 +144,15 @@ fn text_output_assembles_to_the_binary_output() {
 
     sandbox.write("app.wasm", Clang::c().arg("-g").source("main.c", "int main(void) {}").build());
     assert_lacks(&sandbox.sh("wasm-opt app.wasm -S -o -").success().stdout, &[".debug_"]);
+}
+
+#[test]
+fn print_shows_the_result() {
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.sh("wasm-opt app.wat --asyncify --print").success();
+    assert_eq!((outcome.stdout, &*outcome.stderr), (sandbox.text_of("wasm-opt app.wat --asyncify -g"), ""));
+    let printed = sandbox.sh("wasm-opt app.wat -O2 --print -o out.wasm").success().stdout;
+    assert_eq!(printed, wasmprinter::print_bytes(sandbox.read("out.wasm")).unwrap());
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn pass_arguments_choose_the_functions() {
 
 #[test]
 fn what_is_missing_is_named() {
-    for flag in ["--emit-exnref", "--flatten", "--strip-eh", "-O9", "--enable-time-travel"] {
+    for flag in ["--flatten", "--strip-eh", "-O9", "--disable-multivalu"] {
         let Err(ParseError::Unsupported(mistake)) = parse(&format!("app.wat {flag}")) else { panic!("{flag}") };
         assert!(mistake.to_string().contains(&format!("`{flag}`")), "{mistake}");
     }

@@ -5,6 +5,6 @@ mod damage;
 mod heap;
 mod hints;
 mod inlining;
-mod inspect;
+pub mod inspect;
 mod lists;
 mod removing;

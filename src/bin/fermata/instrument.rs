@@ -75,6 +75,9 @@ pub struct TransformArgs {
     /// Add no function with several results, for engines without multi-value
     #[arg(long, help_heading = CODE)]
     disable_multivalue: bool,
+    /// Turn legacy exception handling into try_table and exnref
+    #[arg(long, visible_alias = "translate-to-exnref", help_heading = CODE)]
+    emit_exnref: bool,
     /// Accept a runtime that looks damaged by another tool's inlining
     #[arg(long, help_heading = CODE)]
     allow_damaged_runtime: bool,
@@ -84,7 +87,7 @@ pub struct TransformArgs {
     #[arg(long, hide = true)]
     strategy: Option<Strategy>,
 
-    /// The exported memory that holds buffers; by default `memory`
+    /// The exported memory that holds buffers, if there are several; by default `memory`
     #[arg(long, value_name = "EXPORT", help_heading = STATE)]
     memory: Option<String>,
     /// Add a memory for buffers, exported as `asyncify_memory`
@@ -122,6 +125,7 @@ impl TransformArgs {
             .level(self.level.unwrap_or_default())
             .no_inline(entries(&self.no_inline)?)
             .stack_checks(!self.no_stack_checks)
+            .emit_exnref(self.emit_exnref)
             .multi_value(!self.disable_multivalue)
             .allow_damaged_runtime(self.allow_damaged_runtime);
         if let Some(strategy) = self.strategy {
@@ -147,14 +151,15 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         options = options.strip_debug(true).names(KeepNames::Never);
     }
     let job = Job { input: &args.input, source_maps: &args.source_maps };
-    let (input_size, output) = job.transform(options)?;
+    let input = job.read()?;
+    let output = job.transform(&input, options)?;
     terminal::warnings(&output.report.warnings);
     if args.verbose {
         job::causes(&output.report).for_each(|cause| terminal::line(&cause));
     }
     job.write(&args.output, &output.wasm, output.source_map.as_deref())?;
     if !args.quiet {
-        terminal::line(&summary(input_size, &output));
+        terminal::line(&summary(input.wasm.len(), &output));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! What `instrument` and `opt` have in common: read a module, transform it, and write the result.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::Context;
@@ -14,23 +15,32 @@ pub struct Job<'a> {
     pub source_maps: &'a SourceMapArgs,
 }
 
+/// A binary on its way from one step to the next.
+pub struct Stage {
+    pub wasm: Vec<u8>,
+    pub source_map: Option<Vec<u8>>,
+}
+
 impl Job<'_> {
-    /// Returns the size of the input as a binary, and the result.
-    pub fn transform(&self, mut options: Options) -> anyhow::Result<(usize, Output)> {
+    pub fn read(&self) -> anyhow::Result<Stage> {
         let map = self.source_maps.input_source_map.as_deref().map(|path| files::read(path, SOURCE_MAP)).transpose()?;
         // A map that nobody writes must not leave a URL in the module.
-        if let (Some(map), Some(_)) = (map, &self.source_maps.output_source_map) {
-            options = options.source_map(map);
-        }
-        if let Some(url) = &self.source_maps.output_source_map_url {
-            options = options.source_map_url(url);
-        }
-        progress::during(options, |options| {
-            let name = || self.input.display().to_string();
+        let source_map = map.filter(|_| self.source_maps.output_source_map.is_some());
+        progress::during(Options::new(), |_| {
             let input = files::read(self.input, MODULE)?;
-            let binary = wasm_fermata::to_binary(&input).with_context(name)?;
-            Ok((binary.len(), wasm_fermata::transform(&binary, options).with_context(name)?))
+            let wasm = match wasm_fermata::to_binary(&input).with_context(|| self.input.display().to_string())? {
+                Cow::Owned(assembled) => assembled,
+                Cow::Borrowed(_) => input,
+            };
+            Ok(Stage { wasm, source_map })
         })
+    }
+
+    pub fn transform(&self, input: &Stage, options: Options) -> anyhow::Result<Output> {
+        let options = input.source_map.iter().cloned().fold(options, Options::source_map);
+        let options = self.source_maps.output_source_map_url.iter().fold(options, Options::source_map_url);
+        progress::during(options, |options| wasm_fermata::transform(&input.wasm, options))
+            .with_context(|| self.input.display().to_string())
     }
 
     pub fn write(&self, path: &Path, module: &[u8], source_map: Option<&[u8]>) -> anyhow::Result<()> {

@@ -1,5 +1,6 @@
-//! The `fermata` command, which is also `wasm-opt` when it is called by that name.
+//! The `fermata` command, which is also `wasm-opt`, `wasm-metadce` or `wasm2js` when it is called by that name.
 
+mod binaryen;
 mod completions;
 mod explain;
 mod files;
@@ -12,6 +13,7 @@ mod progress;
 mod resume;
 #[cfg(feature = "run")]
 mod run;
+mod setup;
 #[cfg(feature = "run")]
 mod snapshot;
 mod terminal;
@@ -19,6 +21,7 @@ mod terminal;
 mod verify;
 #[cfg(feature = "run")]
 mod wasi;
+mod wasm2js;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -35,6 +38,7 @@ const EXAMPLES: &str = "\
 Examples:
   fermata instrument app.wasm -o out.wasm --blocking env.sleep
   fermata opt app.wasm --asyncify -O2 -o out.wasm
+  fermata setup emscripten .fermata
   fermata run examples/tasks.wat
   fermata explain app.wasm main";
 
@@ -43,7 +47,7 @@ Examples:
 #[command(name = "fermata", version, after_help = EXAMPLES)]
 enum Command {
     Instrument(instrument::Args),
-    Opt(wasm_opt::CommandLine),
+    Opt(opt::Args),
     #[cfg(feature = "run")]
     Run(run::Args),
     #[cfg(feature = "run")]
@@ -53,8 +57,11 @@ enum Command {
     Verify(verify::Args),
     #[cfg(feature = "run")]
     Snapshot(snapshot::Args),
+    Setup(setup::Args),
     Header(header::Args),
     Completions(completions::Args),
+    #[command(skip)]
+    Wasm2js(wasm2js::Args),
 }
 
 fn main() -> ExitCode {
@@ -65,11 +72,14 @@ fn main() -> ExitCode {
 }
 
 fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
+    let program = Path::new(arguments.first().map_or(Default::default(), OsString::as_os_str));
+    let is_called = |name: &str| program.file_stem().is_some_and(|stem| stem == name);
     match arguments {
-        [program, rest @ ..] if Path::new(program).file_stem().is_some_and(|name| name == "wasm-opt") => {
-            opt::parse("wasm-opt", rest).map(Command::Opt)
+        [_, rest @ ..] if let Some(name) = ["wasm-opt", "wasm-metadce"].into_iter().find(|name| is_called(name)) => {
+            opt::parse(name, rest, setup::binaryen_behind(program)?).map(Command::Opt)
         }
-        [_, command, rest @ ..] if command == "opt" => opt::parse("fermata opt", rest).map(Command::Opt),
+        [_, rest @ ..] if is_called("wasm2js") => wasm2js::parse(program, rest).map(Command::Wasm2js),
+        [_, command, rest @ ..] if command == "opt" => opt::parse("fermata opt", rest, None).map(Command::Opt),
         [_, command, ..] if ["instrument", "explain", "verify"].iter().any(|name| command == name) => {
             Ok(Command::parse_from(wasm_opt::with_default_level(arguments)))
         }
@@ -90,6 +100,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Verify(args) => verify::main(args),
         #[cfg(feature = "run")]
         Command::Snapshot(args) => snapshot::main(args),
+        Command::Setup(args) => setup::main(args),
+        Command::Wasm2js(args) => wasm2js::main(args),
         Command::Header(args) => header::main(args),
         Command::Completions(args) => completions::main(args),
     }

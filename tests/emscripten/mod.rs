@@ -1,0 +1,6 @@
+//! fermata in place of Binaryen under Emscripten.
+
+#![cfg(unix)]
+
+mod builds;
+mod steps;
