@@ -4,16 +4,18 @@
 //! So a command is measured by a fresh copy of this program, which is small.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 use std::time::Duration;
-use std::{env, fmt, fs};
+use std::{env, fmt, fs, io};
 
 use anyhow::{Context, Result, ensure};
 use fermata_testkit::run;
 
 const MEASURE: &str = "--helper-measure";
+const TALLY: &str = "--helper-tally";
 const VALIDATE: &str = "--helper-validate";
 
 #[derive(Clone, Copy)]
@@ -78,20 +80,31 @@ pub fn validation(module: &Path) -> Result<Vec<OsString>> {
     Ok(vec![env::current_exe()?.into(), VALIDATE.into(), module.into()])
 }
 
+/// A shell script that runs a program with its arguments, and appends the cost of that to a file.
+pub fn tallying_script(program: &Path, costs: &Path) -> Result<String> {
+    let [this, costs, program] = [&env::current_exe()?, costs, program].map(|path| path.display().to_string());
+    Ok(format!("#!/bin/sh\nexec '{this}' {TALLY} '{costs}' '{program}' \"$@\"\n"))
+}
+
 /// Does the work of a helper, if this process was started as one.
 pub fn serve_as_helper() -> Option<Result<()>> {
     match &env::args_os().skip(1).collect::<Vec<_>>()[..] {
-        [mode, program, arguments @ ..] if mode == MEASURE => Some(measure(Command::new(program).args(arguments))),
+        [mode, program, arguments @ ..] if mode == MEASURE => {
+            Some(measure(Command::new(program).args(arguments).stdout(Stdio::null()), io::stdout()))
+        }
+        [mode, costs, program, arguments @ ..] if mode == TALLY => {
+            let costs = fs::OpenOptions::new().append(true).open(costs).map_err(Into::into);
+            Some(costs.and_then(|costs| measure(Command::new(program).args(arguments), costs)))
+        }
         [mode, module] if mode == VALIDATE => Some(validate(module.as_ref())),
         _ => None,
     }
 }
 
-fn measure(command: &mut Command) -> Result<()> {
-    let status = command.stdout(Stdio::null()).status()?;
+fn measure(command: &mut Command, mut record: impl Write) -> Result<()> {
+    let status = command.status()?;
     ensure!(status.success(), "{status}");
-    println!("{}", usage(libc::RUSAGE_CHILDREN));
-    Ok(())
+    Ok(writeln!(record, "{}", usage(libc::RUSAGE_CHILDREN))?)
 }
 
 pub fn validate(module: &Path) -> Result<()> {

@@ -5,6 +5,7 @@
 mod chart;
 mod code;
 mod cost;
+mod emscripten;
 mod heap;
 mod large;
 mod optimiser;
@@ -70,6 +71,8 @@ enum Section {
     Scaling,
     /// The optimiser alone, beside Binaryen's
     Optimiser,
+    /// Builds with emcc, beside stock ones
+    Emscripten,
     /// Allocations that move to the stack
     Heap,
     /// Yosys and nextpnr under suspension
@@ -95,6 +98,7 @@ fn main() -> Result<()> {
             Section::Tool => tool::run(&bench),
             Section::Scaling => scaling::run(&bench),
             Section::Optimiser => optimiser::run(&bench),
+            Section::Emscripten => emscripten::measure(&bench),
             Section::Heap => heap::run(&bench),
             Section::Large => large::run(&bench),
         }?;

@@ -44,7 +44,7 @@ fn at_level(bench: &Bench, level: Level) -> Result<()> {
     Ok(())
 }
 
-fn gzipped(bench: &Bench, wasm: &[u8]) -> Result<f64> {
+pub fn gzipped(bench: &Bench, wasm: &[u8]) -> Result<f64> {
     let path = bench.scratch_file();
     fs::write(&path, wasm)?;
     let output = Command::new("gzip").args(["-9", "--no-name", "--stdout"]).arg(path).output()?;
