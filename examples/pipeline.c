@@ -1,7 +1,7 @@
 /* A pool of workers between two channels.
  *
  *     fermata header > fermata.h
- *     clang --target=wasm32-wasi -O2 pipeline.c -o pipeline.wasm
+ *     clang --target=wasm32-wasip1 -O2 pipeline.c -o pipeline.wasm
  *     fermata run pipeline.wasm */
 
 #include <stdio.h>

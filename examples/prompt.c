@@ -2,7 +2,7 @@
  * and main selects on its channel with a timeout.
  *
  *     fermata header > fermata.h
- *     clang --target=wasm32-wasi -O2 prompt.c -o prompt.wasm
+ *     clang --target=wasm32-wasip1 -O2 prompt.c -o prompt.wasm
  *     fermata run prompt.wasm */
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-# cmake -B build --toolchain "$WASI_SDK_PATH/share/cmake/wasi-sdk.cmake" && cmake --build build
+# cmake -B build --toolchain "$WASI_SDK_PATH/share/cmake/wasi-sdk-p1.cmake" && cmake --build build
 cmake_minimum_required(VERSION 3.21)
 project(app C)
 

@@ -1,6 +1,6 @@
-/* fermata.h: tasks, channels and locks for C and C++ programs that target wasm32-wasi.
+/* fermata.h: tasks, channels and locks for C and C++ programs that target wasm32-wasip1.
  *
- *     clang --target=wasm32-wasi -O2 app.c -o app.wasm
+ *     clang --target=wasm32-wasip1 -O2 app.c -o app.wasm
  *     fermata instrument app.wasm -o app.wasm
  *
  * There is nothing else to compile or link, and any number of files may include this one.
