@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{env, fs};
 
-const CORE: [&str; 8] = ["imports", "tasks", "waits", "timers", "descriptors", "libc", "stack", "stop"];
+const CORE: &str =
+    "imports tasks dispatch buffers waits timers descriptors libc output host threads heap seeds stack stop";
 
 fn main() {
     println!("cargo::rerun-if-changed=core");
@@ -20,7 +21,10 @@ fn main() {
     let entries = layout.lines().filter(|line| !line.starts_with('#')).map(str::split_whitespace);
     let constants: HashMap<_, _> = entries.filter_map(|mut words| words.next().zip(words.next())).collect();
 
-    write("core.wasm", &assemble(&CORE.map(|part| read(&format!("core/{part}.wat"))).concat(), &constants));
+    write(
+        "core.wasm",
+        &assemble(&String::from_iter(CORE.split(' ').map(|part| read(&format!("core/{part}.wat")))), &constants),
+    );
     for name in ["slots", "references"] {
         write(&format!("{name}.wasm"), &assemble(&read(&format!("side-table/{name}.wat")), &constants));
     }

@@ -74,7 +74,7 @@ pub use wasm_fermata_transforms::{
 // Its results and failures.
 pub use wasm_fermata_transforms::{
     Allocation, Cause, Damage, DebugError, Error, InstrumentedFunction, Output, Placement, Report, SchedulerError,
-    TaskFailure, Warning,
+    TaskFailure, ThreadsError, Warning,
 };
 // The steps of Emscripten's link.
 pub use wasm_fermata_transforms::{EmscriptenModule, Minify, OutsideNode, Renamed};

@@ -35,6 +35,19 @@
   (if (i32.load offset=@task.timer_slot (local.get $task))
     (then (global.set $poll_at (call $shorter (global.get $poll_at) (i64.load offset=@task.deadline (local.get $task)))))))
 
+;; Makes a record wait for one descriptor, like a reader: each event goes to only one such record.
+(func $watch_one (param $task i32) (param $fd i32) (param $type i32)
+  (local $subscription i32)
+  (local.set $subscription (i32.add (local.get $task) (i32.const @task.subscription)))
+  (i32.store offset=@subscription.type (local.get $subscription) (local.get $type))
+  (i32.store offset=@subscription.id (local.get $subscription) (local.get $fd))
+  (call $watch (local.get $task) (local.get $subscription) (i32.const 1) (i32.const 0)))
+
+;; When the turn of such a record has come.
+(func $end_watch (param $task i32)
+  (call $unwatch (local.get $task))
+  (global.set $reads_due (i32.sub (global.get $reads_due) (i32.const 1))))
+
 (func $unwatch (param $task i32)
   (local $prior i32) (local $next i32)
   (i32.store offset=@task.subscriptions (local.get $task) (i32.const 0))
@@ -259,6 +272,13 @@
 
 (func $stat (param $fd i32) (result i32)
   (call $fd_fdstat_get (local.get $fd) (call $shared (i32.const @shared.fdstat))))
+
+;; Whether a read or a write of the descriptor could block.
+(func $blocks (param $fd i32) (result i32)
+  (if (call $stat (local.get $fd)) (then (return (i32.const 0))))
+  (i32.eqz
+    (i32.or (call $is_file)
+      (i32.and (i32.load8_u offset=@fdstat.flags (call $shared (i32.const @shared.fdstat))) (i32.const @FDFLAG_NONBLOCK)))))
 
 ;; Whether the last $stat found a regular file or a directory.
 (func $is_file (result i32)

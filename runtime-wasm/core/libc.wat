@@ -1,23 +1,22 @@
-;; The WASI calls behind libc's sched_yield, sleep, poll and read. They park the task instead of the
+;; The WASI calls behind libc's sched_yield, sleep, poll, read, recv and accept. They park the task instead of the
 ;; program. Before `init` there is no other task, and they go straight to the host.
 
 (func $sched_yield (export "wasi.sched_yield") (result i32)
-  (if (call $get_state)
-    (then (call $stop_rewind))
-    (else
-      (br_if 0 (i32.eqz (global.get $current)))
+  (if (global.get $current)
+    (then
       (call $give_way)
-      (call $start_unwind (global.get $current))))
+      (call $switch_in_library)
+      (if (global.get $uses_output) (then (call $settle)))))
   (i32.const 0))
 
 (func $poll_oneoff (export "wasi.poll_oneoff")
   (param $subscriptions i32) (param $events i32) (param $count i32) (param $event_count i32) (result i32)
   (local $task i32)
-  (local.set $task (global.get $current))
-  (if (call $get_state)
+  (if (global.get $uses_output) (then (if (global.get $current) (then (call $settle)))))
+  (if (call $subscribe (local.get $subscriptions) (local.get $count) (local.get $events))
     (then
-      (call $stop_rewind)
-      (if (i32.eq (i32.load offset=@task.outcome (local.get $task)) (i32.const @TIMED_OUT))
+      (call $switch_in_library)
+      (if (i32.eq (i32.load offset=@task.outcome (local.tee $task (global.get $current))) (i32.const @TIMED_OUT))
         (then
           (call $write_event (i32.load offset=@task.events (local.get $task)) (i32.const 0))
           (call $address_event (local.get $task) (i32.load offset=@task.alarm (local.get $task)))))
@@ -25,10 +24,6 @@
         (i32.div_u
           (i32.sub (i32.load offset=@task.events (local.get $task)) (local.get $events))
           (i32.const @event.size)))
-      (return (i32.const 0))))
-  (if (call $subscribe (local.get $subscriptions) (local.get $count) (local.get $events))
-    (then
-      (call $start_unwind (local.get $task))
       (return (i32.const 0))))
   (call $host_poll_oneoff (local.get $subscriptions) (local.get $events) (local.get $count) (local.get $event_count)))
 
@@ -71,53 +66,96 @@
       (then (call $time (i32.load offset=@subscription.id (local.get $clock))))
       (else (i64.const 0)))))
 
+;; Each of the next three tries again after AGAIN: Node makes a descriptor non-blocking when it polls it, and
+;; another process may take the data.
 (func $fd_read (export "wasi.fd_read")
   (param $fd i32) (param $iovecs i32) (param $count i32) (param $bytes_read i32) (result i32)
-  (local $task i32) (local $resumed i32) (local $error i32) (local $end i32) (local $subscription i32)
-  (local.set $task (global.get $current))
-  (local.set $end (i32.add (local.get $iovecs) (i32.shl (local.get $count) (i32.const 3))))
-  (if (local.tee $resumed (call $get_state))
-    (then
-      (call $stop_rewind)
-      (call $unwatch (local.get $task))
-      (global.set $reads_due (i32.sub (global.get $reads_due) (i32.const 1)))))
-  (if (if (result i32) (local.get $resumed)
-        (then (i32.const 1))
-        (else (i32.eqz (call $read_parks (local.get $fd) (local.get $iovecs) (local.get $end)))))
-    (then
-      (local.set $error
-        (call $host_fd_read (local.get $fd) (local.get $iovecs) (local.get $count) (local.get $bytes_read)))
-      ;; Node makes a descriptor non-blocking when it polls it, and another process may take the data.
-      (if (i32.or (i32.eqz (local.get $resumed)) (i32.ne (local.get $error) (i32.const @ERRNO_AGAIN)))
-        (then (return (local.get $error))))))
-  (call $refuse_overlap (local.get $iovecs) (local.get $end))
-  (i32.store offset=@task.iovecs (local.get $task) (local.get $iovecs))
-  (i32.store offset=@task.iovecs_end (local.get $task) (local.get $end))
-  (local.set $subscription (i32.add (local.get $task) (i32.const @task.subscription)))
-  (i32.store offset=@subscription.type (local.get $subscription) (i32.const @TYPE_FD_READ))
-  (i32.store offset=@subscription.id (local.get $subscription) (local.get $fd))
-  (call $watch (call $park) (local.get $subscription) (i32.const 1) (i32.const 0))
-  (call $start_unwind (local.get $task))
-  (i32.const 0))
+  (local $has_waited i32) (local $error i32)
+  (loop $again
+    (local.set $has_waited (call $await_data (local.get $fd) (local.get $iovecs) (local.get $count)))
+    (local.set $error (call $host_fd_read (local.get $fd) (local.get $iovecs) (local.get $count) (local.get $bytes_read)))
+    (br_if $again (i32.and (local.get $has_waited) (i32.eq (local.get $error) (i32.const @ERRNO_AGAIN)))))
+  (local.get $error))
 
-(func $read_parks (param $fd i32) (param $iovecs i32) (param $end i32) (result i32)
+(func $sock_recv (export "wasi.sock_recv")
+  (param $fd i32) (param $iovecs i32) (param $count i32) (param $flags i32) (param $bytes_read i32) (param $out_flags i32)
+  (result i32)
+  (local $has_waited i32) (local $error i32)
+  (if (i32.and
+        (i32.and (i32.eq (local.get $flags) (i32.const @RECV_WAITALL)) (i32.eq (local.get $count) (i32.const 1)))
+        (i32.ne (global.get $current) (i32.const 0)))
+    (then (return (call $receive_all (local.get $fd) (local.get $iovecs) (local.get $bytes_read) (local.get $out_flags)))))
+  (loop $again
+    (local.set $has_waited (call $await_data (local.get $fd) (local.get $iovecs) (local.get $count)))
+    (local.set $error
+      (call $host_sock_recv (local.get $fd) (local.get $iovecs) (local.get $count) (local.get $flags)
+        (local.get $bytes_read) (local.get $out_flags)))
+    (br_if $again (i32.and (local.get $has_waited) (i32.eq (local.get $error) (i32.const @ERRNO_AGAIN)))))
+  (local.get $error))
+
+(func $sock_accept (export "wasi.sock_accept") (param $fd i32) (param $flags i32) (param $accepted i32) (result i32)
+  (local $has_waited i32) (local $error i32)
+  (loop $again
+    (if (local.tee $has_waited (call $may_await (local.get $fd)))
+      (then (call $await_descriptor (local.get $fd) (i32.const @TYPE_FD_READ) (i32.const 0) (i32.const 0))))
+    (local.set $error (call $host_sock_accept (local.get $fd) (local.get $flags) (local.get $accepted)))
+    (br_if $again (i32.and (local.get $has_waited) (i32.eq (local.get $error) (i32.const @ERRNO_AGAIN)))))
+  (local.get $error))
+
+;; MSG_WAITALL, for which the host would block after the first bytes. The iovec is moved along, and then put back.
+(func $receive_all (param $fd i32) (param $iovec i32) (param $bytes_read i32) (param $out_flags i32) (result i32)
+  (local $whole i64) (local $error i32) (local $done i32) (local $total i32)
+  (local.set $whole (i64.load (local.get $iovec)))
+  (block $ended
+    (loop $more
+      (br_if $ended
+        (local.tee $error
+          (call $sock_recv (local.get $fd) (local.get $iovec) (i32.const 1) (i32.const 0)
+            (local.get $bytes_read) (local.get $out_flags))))
+      (br_if $ended (i32.eqz (local.tee $done (i32.load (local.get $bytes_read)))))
+      (local.set $total (i32.add (local.get $total) (local.get $done)))
+      (i32.store (local.get $iovec) (i32.add (i32.load (local.get $iovec)) (local.get $done)))
+      (i32.store offset=4 (local.get $iovec) (i32.sub (i32.load offset=4 (local.get $iovec)) (local.get $done)))
+      (br_if $more (i32.load offset=4 (local.get $iovec)))))
+  (i64.store (local.get $iovec) (local.get $whole))
+  (i32.store (local.get $bytes_read) (local.get $total))
+  (select (i32.const 0) (local.get $error) (local.get $total)))
+
+(func $may_await (param $fd i32) (result i32)
   (if (i32.eqz (global.get $current)) (then (return (i32.const 0))))
-  (if (call $stat (local.get $fd)) (then (return (i32.const 0))))
-  (i32.and
-    (i32.eqz
-      (i32.or (call $is_file)
-        (i32.and (i32.load8_u offset=@fdstat.flags (call $shared (i32.const @shared.fdstat)))
-          (i32.const @FDFLAG_NONBLOCK))))
-    ;; A read of no bytes overlaps nothing, not even itself.
-    (call $overlap (local.get $iovecs) (local.get $end) (local.get $iovecs) (local.get $end))))
+  (call $blocks (local.get $fd)))
 
-;; libc has no locks here, so a second task inside a FILE would corrupt it. Both read into its buffer.
+;; Waits until a read would not block, and returns 1, unless it cannot block anyway.
+(func $await_data (param $fd i32) (param $iovecs i32) (param $count i32) (result i32)
+  (local $end i32)
+  (local.set $end (i32.add (local.get $iovecs) (i32.shl (local.get $count) (i32.const 3))))
+  (if (i32.eqz (call $may_await (local.get $fd))) (then (return (i32.const 0))))
+  ;; A read of no bytes overlaps nothing, not even itself.
+  (if (i32.eqz (call $overlap (local.get $iovecs) (local.get $end) (local.get $iovecs) (local.get $end)))
+    (then (return (i32.const 0))))
+  (call $await_descriptor (local.get $fd) (i32.const @TYPE_FD_READ) (local.get $iovecs) (local.get $end))
+  (i32.const 1))
+
+(func $await_descriptor (param $fd i32) (param $type i32) (param $iovecs i32) (param $end i32)
+  (if (global.get $uses_output) (then (call $settle)))
+  (call $refuse_overlap (local.get $iovecs) (local.get $end))
+  (i32.store offset=@task.iovecs (global.get $current) (local.get $iovecs))
+  (i32.store offset=@task.iovecs_end (global.get $current) (local.get $end))
+  (loop $again
+    (call $watch_one (call $park) (local.get $fd) (local.get $type))
+    (call $switch_in_library)
+    (br_if $again (i32.eqz (i32.load offset=@task.subscriptions (global.get $current)))))
+  (call $end_watch (global.get $current)))
+
+;; libc has no locks between the tasks of a thread, so a second one inside a FILE would corrupt it. Both read into its buffer.
 (func $refuse_overlap (param $iovecs i32) (param $end i32)
   (local $other i32)
   (local.set $other (global.get $first_watcher))
   (loop $tasks
     (br_if 1 (i32.eqz (local.get $other)))
-    (if (i32.eqz (i32.load offset=@task.events (local.get $other)))
+    (if (i32.and
+          (i32.eqz (i32.load offset=@task.events (local.get $other)))
+          (i32.eq (i32.load offset=@task.thread (local.get $other)) (i32.load offset=@task.thread (global.get $current))))
       (then
         (if (call $overlap (local.get $iovecs) (local.get $end)
               (i32.load offset=@task.iovecs (local.get $other))

@@ -3,9 +3,22 @@
 ;; The lowest value that the stack pointer may take. The linker sets main's, if it can tell.
 (global $limit (export "link.limit") (mut i32) (i32.const 0))
 
+(global $main_top (export "link.main_top") i32 (i32.const 0))
+
+(func $stack_overflow
+  (if (global.get $uses_reports)
+    (then
+      (call $say_size
+        (i32.sub
+          (select (global.get $main_top) (i32.load offset=@task.top (global.get $running))
+            (i32.eq (global.get $running) (global.get $main)))
+          (global.get $limit)))))
+  (call $stop_for_stack))
+
 (func $stack_limit (export "fermata.stack_limit") (param $lowest i32)
   (if (global.get $uses_stack)
     (then
+      (if (global.get $uses_threads) (then (br_if 2 (i32.ne (global.get $running) (global.get $main)))))
       ;; With an old linker the guest knows only where its data ends, and the stack may lie below that.
       (global.set $limit
         (i32.add (i32.const @STACK_RESERVE)

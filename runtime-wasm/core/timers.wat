@@ -3,9 +3,9 @@
 (global $tickets (mut i64) (i64.const 0))
 
 (func $sleep (export "fermata.sleep") (param $duration i64)
-  (if (call $get_state) (then (return (call $stop_rewind))))
   (call $set_timer (call $park) (local.get $duration))
-  (call $start_unwind (global.get $current)))
+  (call $switch)
+  (if (global.get $uses_output) (then (call $settle))))
 
 (func $time (param $clock i32) (result i64)
   (drop (call $clock_time_get (local.get $clock) (i64.const 1) (call $shared (i32.const @shared.time))))
@@ -75,10 +75,12 @@
 ;; Only the clock knows how long the last task ran, so it is read at each switch while anything waits for it.
 (func $check_events
   (local $now i64) (local $timeout i64) (local $task i32)
-  (br_if 0 (i32.eqz (i32.or (call $next_timer) (global.get $first_watcher))))
+  (br_if 0 (i32.eqz (call $expects_events)))
   ;; Until a woken reader has read, a poll would report its data a second time.
   (br_if 0 (global.get $reads_due))
   (local.set $now (call $time (i32.const @CLOCK_MONOTONIC)))
+  (if (global.get $uses_host_parks)
+    (then (if (call $is_busy) (then (call $give_host_a_turn (local.get $now))))))
   (loop $idle
     (local.set $timeout (select (i64.const 0) (i64.const @HOUR) (call $is_busy)))
     (if (local.tee $task (call $next_timer))
@@ -105,6 +107,11 @@
           (call $wake (local.get $task) (i32.const @TIMED_OUT))
           (br $expire))))
     (br_if $idle (i32.eqz (call $is_busy)))))
+
+(func $expects_events (result i32)
+  (if (global.get $uses_host_parks)
+    (then (if (i32.or (global.get $awaiting) (i32.or (call $is_busy) (global.get $current))) (then (return (i32.const 1))))))
+  (i32.or (call $next_timer) (global.get $first_watcher)))
 
 (func $is_busy (result i32)
   (i32.or (global.get $first_ready) (global.get $yielder)))

@@ -4,26 +4,36 @@
 ;; the bits of the address's hash. That takes no memory beyond the records, and no rebalancing.
 
 (func $wait (export "fermata.wait") (param $address i32) (param $expected i32) (param $timeout i64) (result i32)
-  (if (call $get_state)
-    (then
-      (call $stop_rewind)
-      (return (i32.load offset=@task.outcome (global.get $current)))))
-  (if (i32.ne (i32.load (local.get $address)) (local.get $expected)) (then (return (i32.const @NOT_EQUAL))))
-  (call $add_waiter (call $park) (local.get $address))
-  (if (i64.ge_s (local.get $timeout) (i64.const 0))
-    (then (call $set_timer (global.get $current) (local.get $timeout))))
-  (call $start_unwind (global.get $current))
-  (i32.const 0))
+  (if (call $differs (local.get $address) (local.get $expected)) (then (return (i32.const @NOT_EQUAL))))
+  (call $park_on (local.get $address) (local.get $timeout))
+  (call $await_notify))
 
 ;; This is apart from $wait so that a program without timeouts gets no timers.
 (func $wait_forever (export "fermata.wait_forever") (param $address i32) (param $expected i32) (result i32)
-  (if (call $get_state)
-    (then (call $stop_rewind))
-    (else
-      (if (i32.ne (i32.load (local.get $address)) (local.get $expected)) (then (return (i32.const @NOT_EQUAL))))
-      (call $add_waiter (call $park) (local.get $address))
-      (call $start_unwind (global.get $current))))
-  (i32.const @WOKEN))
+  (if (call $differs (local.get $address) (local.get $expected)) (then (return (i32.const @NOT_EQUAL))))
+  (call $add_waiter (call $park) (local.get $address))
+  (call $await_notify))
+
+(func $differs (param $address i32) (param $expected i32) (result i32)
+  (if (i32.eq (i32.load (local.get $address)) (local.get $expected)) (then (return (i32.const 0))))
+  (if (global.get $uses_reasons) (then (call $set_reason (i32.const 0) (i32.const 0))))
+  (i32.const 1))
+
+(func $park_on (param $address i32) (param $timeout i64)
+  (call $add_waiter (call $park) (local.get $address))
+  (if (i64.ge_s (local.get $timeout) (i64.const 0))
+    (then (call $set_timer (global.get $current) (local.get $timeout)))))
+
+(func $await_notify (result i32)
+  (loop $wait
+    (call $switch)
+    (if (global.get $is_reporting)
+      (then
+        (call $report_wait)
+        (br $wait))))
+  (if (global.get $uses_reasons) (then (call $set_reason (i32.const 0) (i32.const 0))))
+  (i32.load offset=@task.outcome (global.get $current))
+  (if (global.get $uses_output) (then (call $settle))))
 
 (func $notify (export "fermata.notify") (param $address i32) (param $count i32) (result i32)
   (local $woken i32) (local $task i32)

@@ -6,8 +6,9 @@
  * There is nothing else to compile or link, and any number of files may include this one.
  *
  * Tasks share one thread, and take turns in the order in which they became ready. A task gives way
- * only when it waits: in a function below that says so, or in libc's sleep, nanosleep, poll, read
- * or sched_yield. Names that contain two underscores are private.
+ * only when it waits: in a function below that says so, or in libc's sleep, nanosleep, poll, read,
+ * recv, accept or sched_yield. With --green-threads, each thread has tasks of its own, and everything
+ * below also works between threads. Names that contain two underscores are private.
  *
  * SPDX-License-Identifier: MIT OR Apache-2.0 */
 
@@ -30,6 +31,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wasi/api.h>
 
 /* To use another allocator, define both, alike in every file. Memory must be aligned to 16 bytes,
  * and neither function may wait. */
@@ -38,9 +40,11 @@
 #define FERMATA_FREE free
 #endif
 
-/* Sizes in bytes. The stack holds a task's arrays and the variables whose address it takes. The
- * buffer holds its other live variables while it waits. */
+/* Sizes in bytes. The stack holds a task's arrays and the variables whose address it takes. By default
+ * it is as large as the task can need, or this where the call graph sets no bound. */
 #define FERMATA_DEFAULT_STACK_SIZE 65536
+/* The buffer holds its other live variables while it waits, and by default grows as needed. These
+ * are fair sizes for fixed ones. */
 #define FERMATA_DEFAULT_BUFFER_SIZE 16384
 #define FERMATA_DEFAULT_MAIN_BUFFER_SIZE 65536
 
@@ -64,6 +68,17 @@ typedef struct fermata_mutex {
   uint32_t locked__;
 } fermata_mutex;
 
+/* Zero is the initial state of each of these too. */
+typedef struct fermata_cond {
+  uint32_t unused__;
+} fermata_cond;
+typedef struct fermata_wait_group {
+  uint32_t count__;
+} fermata_wait_group;
+typedef struct fermata_once_flag {
+  uint32_t state__;
+} fermata_once_flag;
+
 typedef enum fermata_wait_result { FERMATA_WOKEN, FERMATA_NOT_EQUAL, FERMATA_TIMED_OUT } fermata_wait_result;
 
 /* ---- Tasks ---- */
@@ -71,16 +86,21 @@ typedef enum fermata_wait_result { FERMATA_WOKEN, FERMATA_NOT_EQUAL, FERMATA_TIM
 /* Queues a task that calls entry(arg), and returns without running it. Returns NULL if memory
  * runs out. Join or detach each task, once. The program ends when main does. */
 FERMATA__API fermata_task *fermata_spawn(void *(*entry)(void *), void *arg);
-/* As fermata_spawn, with chosen sizes. Zero means the default. */
+/* As fermata_spawn, with fixed sizes. Zero means the default. */
 FERMATA__API fermata_task *fermata_spawn_sized(void *(*entry)(void *), void *arg, size_t stack_size,
                                                size_t buffer_size);
 /* Waits for a task to end, frees it, and returns what its entry returned. */
 FERMATA__API void *fermata_join(fermata_task *task);
+/* As fermata_join, with the result in *result unless that is NULL. After the timeout it returns
+ * false, and the task has still to be joined or detached. */
+FERMATA__API bool fermata_join_timeout(fermata_task *task, int64_t timeout, void **result);
 /* Lets a task be freed as soon as it has ended. */
 FERMATA__API void fermata_detach(fermata_task *task);
-/* The running task. Main has a handle too, which is only for comparing. */
+/* The running task. Main and each thread have a handle too, which cannot be joined. */
 FERMATA__API fermata_task *fermata_current(void);
-/* Gives main a buffer of this size. Returns false if memory runs out, or if another task calls it. */
+/* Names a task in messages. The first 27 bytes are copied. */
+FERMATA__API void fermata_set_name(fermata_task *task, const char *name);
+/* Gives main a fixed buffer of this size. Returns false if memory runs out, or if another task calls it. */
 FERMATA__API bool fermata_set_main_buffer(size_t buffer_size);
 /* Waits until every task that is ready has had a turn. */
 FERMATA__API void fermata_yield(void);
@@ -99,6 +119,25 @@ FERMATA__API uint32_t fermata_notify(const uint32_t *address, uint32_t count);
 FERMATA__API void fermata_mutex_lock(fermata_mutex *mutex);
 FERMATA__API bool fermata_mutex_trylock(fermata_mutex *mutex);
 FERMATA__API void fermata_mutex_unlock(fermata_mutex *mutex);
+
+/* ---- Condition variables, wait groups and once ---- */
+
+/* Unlocks the mutex, waits for a signal, and locks it again. It never wakes for another reason. */
+FERMATA__API void fermata_cond_wait(fermata_cond *cond, fermata_mutex *mutex);
+/* The same, but returns false, with the mutex locked, after the timeout. */
+FERMATA__API bool fermata_cond_wait_timeout(fermata_cond *cond, fermata_mutex *mutex, int64_t timeout);
+/* Wakes the task that has waited longest, or all. */
+FERMATA__API void fermata_cond_signal(fermata_cond *cond);
+FERMATA__API void fermata_cond_broadcast(fermata_cond *cond);
+
+/* Counts pieces of work up, and down by one. */
+FERMATA__API void fermata_wait_group_add(fermata_wait_group *group, uint32_t count);
+FERMATA__API void fermata_wait_group_done(fermata_wait_group *group);
+/* Waits until the count has been zero. */
+FERMATA__API void fermata_wait_group_wait(fermata_wait_group *group);
+
+/* The first call with this flag calls `function`, which may wait. Any other waits until that has returned. */
+FERMATA__API void fermata_once(fermata_once_flag *flag, void (*function)(void));
 
 /* ---- Channels ---- */
 
@@ -140,6 +179,13 @@ FERMATA__API int fermata_select(fermata_case *cases, size_t count, int64_t timeo
 FERMATA__IMPORT(init) void fermata__init(void *region, size_t size, int *errno_address);
 FERMATA__IMPORT(stack_limit) void fermata__stack_limit(const void *lowest);
 FERMATA__IMPORT(set_buffer) void fermata__set_buffer(void *buffer, size_t size);
+FERMATA__IMPORT(set_allocator) void fermata__set_allocator(void *(*allocate)(size_t), void (*release)(void *, size_t));
+FERMATA__IMPORT(set_errno) void fermata__set_errno(int *errno_address);
+FERMATA__IMPORT(set_name) void fermata__set_name(void *record, const char *name);
+FERMATA__IMPORT(set_reason) void fermata__set_reason(const char *reason, const void *object);
+FERMATA__IMPORT(hold) void fermata__hold(int change);
+FERMATA__IMPORT(check_statics) void fermata__check_statics(void);
+FERMATA__IMPORT(stack_bound) int32_t fermata__stack_bound(void *(*entry)(void *));
 FERMATA__IMPORT(can_block) int fermata__can_block(void *(*entry)(void *));
 FERMATA__IMPORT(spawn) void fermata__spawn(void *record, size_t buffer_size, void *stack, size_t stack_size,
                                            void *(*entry)(void *), void *arg, void (*finish)(void *, void *));
@@ -152,24 +198,40 @@ FERMATA__IMPORT(notify) uint32_t fermata__notify(const uint32_t *address, uint32
 
 enum { FERMATA__RECORD_SIZE = 160, FERMATA__SCHEDULER_SIZE = 8192, FERMATA__STACK_RESERVE = 512 };
 
-/* One allocation holds the stack, this, the scheduler's record and the buffer, in that order. Both
- * grow away from the middle, so a shallow task touches only a page or two. */
-struct __attribute__((aligned(16))) fermata_task {
-  void *allocation__, *result__;
-  uint32_t ended__;
-  bool detached__;
+/* Between these two, no other thread runs except while this task waits. */
+#ifdef __wasm_atomics__
+#define FERMATA__HOLD() fermata__hold(1)
+#define FERMATA__RELEASE() fermata__hold(-1)
+#else
+#define FERMATA__HOLD() ((void)0)
+#define FERMATA__RELEASE() ((void)0)
+#endif
+
+/* One allocation holds the stack, this, the scheduler's record and any fixed buffer, in that order.
+ * A handle is this address plus a count below 16, which tells it from those of earlier tasks here. */
+struct __attribute__((aligned(16))) fermata__task {
+  void *allocation, *result;
+  uintptr_t handle;
+  uint32_t ended;
+  bool claimed, detached;
+  char name[28];
 };
 
-/* Weak, so that every file shares one copy. */
+/* These are weak, so that every file shares one copy. */
 struct fermata__globals {
+  struct fermata__task before_main;
+  char region[FERMATA__SCHEDULER_SIZE];
   bool started;
+  unsigned spawned;
   char *shared_stack;
   void *main_buffer;
-  fermata_task main;
-  char region[FERMATA__SCHEDULER_SIZE + FERMATA_DEFAULT_MAIN_BUFFER_SIZE];
+  void *(*current)(void);
 };
 extern struct fermata__globals fermata__state;
 __attribute__((weak)) struct fermata__globals fermata__state;
+/* What stands for main or a thread. Its `allocation` is the record. */
+extern __thread struct fermata__task fermata__thread;
+__attribute__((weak)) __thread struct fermata__task fermata__thread;
 
 #if __clang_major__ >= 16
 extern char fermata__stack_low __asm__("__stack_low");
@@ -177,11 +239,11 @@ extern char fermata__stack_low __asm__("__stack_low");
 extern char fermata__stack_low __asm__("__data_end");
 #endif
 
-FERMATA__API void fermata__start(void) {
-  if (fermata__state.started) return;
-  fermata__state.started = true;
-  fermata__stack_limit(&fermata__stack_low);
-  fermata__init(fermata__state.region, sizeof fermata__state.region, &errno);
+__attribute__((noreturn)) FERMATA__API void fermata__misuse(const char *line) {
+  __wasi_ciovec_t text = {(const uint8_t *)line, strlen(line)};
+  __wasi_size_t written;
+  while (text.buf_len && !__wasi_fd_write(2, &text, 1, &written)) text.buf += written, text.buf_len -= written;
+  _Exit(123);
 }
 
 /* malloc grows memory by just what it needs, and V8 collects garbage at each growth of a large memory.
@@ -196,16 +258,66 @@ FERMATA__API void *fermata__malloc(size_t size) {
   return memory;
 }
 
+FERMATA__API void *fermata__allocate(size_t size) { return FERMATA_MALLOC(size); }
+
+FERMATA__API void fermata__release(void *memory, size_t size) {
+  (void)size;
+  FERMATA_FREE(memory);
+}
+
+FERMATA__API void fermata__start(void) {
+#if defined __cplusplus && !defined __wasm_atomics__ && !defined FERMATA_NO_STATIC_CHECKS
+  fermata__check_statics();
+#endif
+  if (fermata__state.started) return;
+  fermata__stack_limit(&fermata__stack_low);
+  fermata__init(fermata__state.region, sizeof fermata__state.region, &errno);
+  fermata__set_allocator(fermata__allocate, fermata__release);
+  fermata__state.started = true;
+}
+
+/* Waits, and says what for if that turns out to be for ever. */
+FERMATA__API int fermata__await(const uint32_t *address, uint32_t expected, const char *reason, const void *object) {
+  fermata__start();
+  fermata__set_reason(reason, object);
+  return fermata__wait_forever(address, expected);
+}
+
+FERMATA__API int fermata__await_timeout(const uint32_t *address, uint32_t expected, const char *reason,
+                                        const void *object, int64_t timeout) {
+  fermata__start();
+  fermata__set_reason(reason, object);
+  return fermata__wait(address, expected, timeout);
+}
+
+FERMATA__API struct fermata__task *fermata__task_of(fermata_task *handle) {
+  return (struct fermata__task *)((uintptr_t)handle & ~(uintptr_t)15);
+}
+
+/* Takes the one right to join or detach a task. */
+FERMATA__API struct fermata__task *fermata__claim(fermata_task *handle) {
+  struct fermata__task *task = fermata__task_of(handle);
+  if (!handle || task->handle != (uintptr_t)handle || task->claimed) {
+    fermata__misuse("fermata: a task was joined or detached twice, or was never spawned; do either once\n");
+  }
+  task->claimed = true;
+  return task;
+}
+
+FERMATA__API void *fermata__reap(struct fermata__task *task) {
+  void *result = task->result;
+  *(volatile uintptr_t *)&task->handle = 0;
+  FERMATA_FREE(task->allocation);
+  return result;
+}
+
 /* The scheduler calls this once it has left the task's stack for good. */
 FERMATA__API void fermata__finish(void *record, void *result) {
-  fermata_task *task = (fermata_task *)record - 1;
-  if (task->detached__) {
-    FERMATA_FREE(task->allocation__);
-    return;
-  }
-  task->result__ = result;
-  task->ended__ = 1;
-  fermata__notify(&task->ended__, 1);
+  struct fermata__task *task = (struct fermata__task *)record - 1;
+  task->result = result;
+  task->ended = 1;
+  if (task->detached) fermata__reap(task);
+  else fermata__notify(&task->ended, 1);
 }
 
 FERMATA__API fermata_task *fermata_spawn_sized(void *(*entry)(void *), void *arg, size_t stack_size,
@@ -213,50 +325,91 @@ FERMATA__API fermata_task *fermata_spawn_sized(void *(*entry)(void *), void *arg
   /* Larger sizes could not be allocated, and their sum would wrap around. */
   if (stack_size > SIZE_MAX / 4 || buffer_size > SIZE_MAX / 4) return NULL;
   fermata__start();
+#ifdef __wasm_atomics__
+  fermata__set_errno(&errno);
+#elif __has_include(<pthread.h>)
+  fermata__state.current = fermata__current;
+#endif
   bool blocks = fermata__can_block(entry);
-  bool shares_stack = !blocks && !stack_size;
-  stack_size = ((stack_size ? stack_size : FERMATA_DEFAULT_STACK_SIZE) + FERMATA__STACK_RESERVE + 15) / 16 * 16;
-  buffer_size = !blocks ? 0 : buffer_size ? buffer_size : FERMATA_DEFAULT_BUFFER_SIZE;
+  int32_t bound = stack_size ? -1 : fermata__stack_bound(entry);
+  bool shares_stack = !blocks && !stack_size && bound < 0;
+  /* Half the reserve is for frames of unknown size, which a bounded task has none of. */
+  size_t spared = bound < 0 ? 0 : FERMATA__STACK_RESERVE / 2;
+  stack_size = bound >= 0 ? (size_t)bound : stack_size ? stack_size : FERMATA_DEFAULT_STACK_SIZE;
+  stack_size = (stack_size + FERMATA__STACK_RESERVE + 15) / 16 * 16;
+  if (!blocks) buffer_size = 0;
   if (shares_stack && !fermata__state.shared_stack) {
-    fermata__state.shared_stack = (char *)FERMATA_MALLOC(stack_size);
-    if (!fermata__state.shared_stack) return NULL;
+    char *shared = (char *)FERMATA_MALLOC(stack_size);
+    if (!shared) return NULL;
+    fermata__state.shared_stack = shared;
   }
-  size_t own_stack = shares_stack ? 0 : stack_size;
-  char *allocation = (char *)FERMATA_MALLOC(own_stack + sizeof(fermata_task) + FERMATA__RECORD_SIZE + buffer_size);
+  size_t own_stack = shares_stack ? 0 : stack_size - spared;
+  char *allocation = (char *)FERMATA_MALLOC(own_stack + sizeof(struct fermata__task) + FERMATA__RECORD_SIZE + buffer_size);
   if (!allocation) return NULL;
-  fermata_task *task = (fermata_task *)(void *)(allocation + own_stack);
-  task->allocation__ = allocation;
-  task->ended__ = 0;
-  task->detached__ = false;
-  char *stack = shares_stack ? fermata__state.shared_stack : allocation;
-  fermata__spawn(task + 1, buffer_size, stack, stack_size, entry, arg, fermata__finish);
-  return task;
+  struct fermata__task *task = (struct fermata__task *)(void *)(allocation + own_stack);
+  uintptr_t handle = (uintptr_t)task + fermata__state.spawned++ % 16;
+  task->allocation = allocation;
+  task->handle = handle;
+  task->ended = 0;
+  task->claimed = task->detached = false;
+  uintptr_t stack = shares_stack ? (uintptr_t)fermata__state.shared_stack : (uintptr_t)allocation - spared;
+  fermata__spawn(task + 1, buffer_size, (void *)stack, stack_size, entry, arg, fermata__finish);
+  return (fermata_task *)handle;
 }
 
 FERMATA__API fermata_task *fermata_spawn(void *(*entry)(void *), void *arg) {
   return fermata_spawn_sized(entry, arg, 0, 0);
 }
 
-FERMATA__API void *fermata_join(fermata_task *task) {
-  fermata__wait_forever(&task->ended__, 0);
-  void *result = task->result__;
-  FERMATA_FREE(task->allocation__);
-  return result;
+FERMATA__API void *fermata_join(fermata_task *handle) {
+  FERMATA__HOLD();
+  struct fermata__task *task = fermata__claim(handle);
+  fermata__await(&task->ended, 0, "to join task ", task + 1);
+  FERMATA__RELEASE();
+  return fermata__reap(task);
 }
 
-FERMATA__API void fermata_detach(fermata_task *task) {
-  task->detached__ = true;
-  if (task->ended__) FERMATA_FREE(task->allocation__);
+FERMATA__API bool fermata_join_timeout(fermata_task *handle, int64_t timeout, void **result) {
+  FERMATA__HOLD();
+  struct fermata__task *task = fermata__claim(handle);
+  fermata__await_timeout(&task->ended, 0, "to join task ", task + 1, timeout);
+  bool has_ended = task->claimed = task->ended;
+  FERMATA__RELEASE();
+  if (!has_ended) return false;
+  void *returned = fermata__reap(task);
+  if (result) *result = returned;
+  return true;
+}
+
+FERMATA__API void fermata_detach(fermata_task *handle) {
+  FERMATA__HOLD();
+  struct fermata__task *task = fermata__claim(handle);
+  bool has_ended = task->ended;
+  task->detached = true;
+  FERMATA__RELEASE();
+  if (has_ended) fermata__reap(task);
 }
 
 FERMATA__API fermata_task *fermata_current(void) {
-  void *record = fermata__current();
-  return record ? (fermata_task *)record - 1 : &fermata__state.main;
+  struct fermata__task *record = (struct fermata__task *)fermata__current();
+  if (record && record[-1].handle - (uintptr_t)(record - 1) < 16) return (fermata_task *)record[-1].handle;
+  if (record) fermata__thread.allocation = record;
+  return (fermata_task *)(void *)&fermata__thread;
+}
+
+FERMATA__API void fermata_set_name(fermata_task *handle, const char *name) {
+  fermata__start();
+  fermata_current();
+  struct fermata__task *task = fermata__task_of(handle);
+  void *record = task->handle ? (void *)(task + 1) : task->allocation;
+  strncpy(task->name, name, sizeof task->name - 1);
+  task->name[sizeof task->name - 1] = 0;
+  if (record) fermata__set_name(record, task->name);
 }
 
 FERMATA__API bool fermata_set_main_buffer(size_t buffer_size) {
   fermata__start();
-  void *buffer = fermata_current() == &fermata__state.main ? FERMATA_MALLOC(buffer_size) : NULL;
+  void *buffer = fermata__task_of(fermata_current())->handle ? NULL : FERMATA_MALLOC(buffer_size);
   if (!buffer) return false;
   fermata__set_buffer(buffer, buffer_size);
   if (fermata__state.main_buffer) FERMATA_FREE(fermata__state.main_buffer);
@@ -272,7 +425,7 @@ FERMATA__API void fermata_yield(void) {
 FERMATA__API void fermata_sleep(int64_t nanoseconds) {
   static uint32_t never;
   fermata__start();
-  if (nanoseconds == FERMATA_FOREVER) fermata__wait_forever(&never, 0);
+  if (nanoseconds == FERMATA_FOREVER) fermata__await(&never, 0, "in a sleep of FERMATA_FOREVER, at ", &never);
   else fermata__sleep(nanoseconds < 0 ? 0 : nanoseconds);
 }
 
@@ -286,20 +439,78 @@ FERMATA__API uint32_t fermata_notify(const uint32_t *address, uint32_t count) {
 }
 
 FERMATA__API bool fermata_mutex_trylock(fermata_mutex *mutex) {
+  FERMATA__HOLD();
   bool was_free = !mutex->locked__;
   mutex->locked__ = 1;
+  FERMATA__RELEASE();
   return was_free;
 }
 
 FERMATA__API void fermata_mutex_lock(fermata_mutex *mutex) {
-  if (fermata_mutex_trylock(mutex)) return;
-  fermata__start();
-  fermata__wait_forever(&mutex->locked__, 1);
+  FERMATA__HOLD();
+  if (!fermata_mutex_trylock(mutex)) fermata__await(&mutex->locked__, 1, "to lock the mutex at ", mutex);
+  FERMATA__RELEASE();
 }
 
 /* A mutex with a waiter stays locked, and is that waiter's from now on. */
 FERMATA__API void fermata_mutex_unlock(fermata_mutex *mutex) {
+  FERMATA__HOLD();
+  if (!mutex->locked__) fermata__misuse("fermata: a mutex was unlocked while it was free; unlock it once for each lock\n");
   mutex->locked__ = fermata__notify(&mutex->locked__, 1);
+  FERMATA__RELEASE();
+}
+
+FERMATA__API void fermata_cond_wait(fermata_cond *cond, fermata_mutex *mutex) {
+  FERMATA__HOLD();
+  fermata_mutex_unlock(mutex);
+  fermata__await(&cond->unused__, 0, "for the condition at ", cond);
+  FERMATA__RELEASE();
+  fermata_mutex_lock(mutex);
+}
+
+FERMATA__API bool fermata_cond_wait_timeout(fermata_cond *cond, fermata_mutex *mutex, int64_t timeout) {
+  FERMATA__HOLD();
+  fermata_mutex_unlock(mutex);
+  bool is_woken = fermata__await_timeout(&cond->unused__, 0, "for the condition at ", cond, timeout) == FERMATA_WOKEN;
+  FERMATA__RELEASE();
+  fermata_mutex_lock(mutex);
+  return is_woken;
+}
+
+FERMATA__API void fermata_cond_signal(fermata_cond *cond) { fermata__notify(&cond->unused__, 1); }
+
+FERMATA__API void fermata_cond_broadcast(fermata_cond *cond) { fermata__notify(&cond->unused__, UINT32_MAX); }
+
+FERMATA__API void fermata_wait_group_add(fermata_wait_group *group, uint32_t count) {
+  FERMATA__HOLD();
+  group->count__ += count;
+  FERMATA__RELEASE();
+}
+
+FERMATA__API void fermata_wait_group_done(fermata_wait_group *group) {
+  FERMATA__HOLD();
+  if (!group->count__) fermata__misuse("fermata: a wait group was done more often than it was added to; add first\n");
+  if (!--group->count__) fermata__notify(&group->count__, UINT32_MAX);
+  FERMATA__RELEASE();
+}
+
+FERMATA__API void fermata_wait_group_wait(fermata_wait_group *group) {
+  FERMATA__HOLD();
+  if (group->count__) fermata__await(&group->count__, group->count__, "for the wait group at ", group);
+  FERMATA__RELEASE();
+}
+
+FERMATA__API void fermata_once(fermata_once_flag *flag, void (*function)(void)) {
+  enum { FERMATA__NEW, FERMATA__RUNNING, FERMATA__DONE };
+  FERMATA__HOLD();
+  uint32_t state = flag->state__;
+  if (state == FERMATA__NEW) flag->state__ = FERMATA__RUNNING;
+  if (state == FERMATA__RUNNING) fermata__await(&flag->state__, state, "for the once flag at ", flag);
+  FERMATA__RELEASE();
+  if (state != FERMATA__NEW) return;
+  function();
+  flag->state__ = FERMATA__DONE;
+  fermata__notify(&flag->state__, UINT32_MAX);
 }
 
 /* A waiting send, receive or select. It lives on the stack of its task. */
@@ -337,7 +548,6 @@ FERMATA__API void fermata__copy(const fermata_chan *chan, void *to, const void *
 }
 
 FERMATA__API void fermata__enlist(struct fermata__select *select) {
-  fermata__start();
   for (fermata_case *one = select->cases; one != select->cases + select->count; one++) {
     one->select__ = select;
     if (!one->chan) continue;
@@ -393,11 +603,13 @@ FERMATA__API bool fermata__attempt(fermata_case *one) {
 
 /* A select of one case, which does not link the scheduler's timers in. */
 FERMATA__API bool fermata__perform(fermata_case one) {
+  FERMATA__HOLD();
   if (!fermata__attempt(&one)) {
     struct fermata__select select = {&one, 1, 0};
     fermata__enlist(&select);
-    fermata__wait_forever(&select.chosen, 0);
+    fermata__await(&select.chosen, 0, one.send ? "to send to the channel at " : "to receive from the channel at ", one.chan);
   }
+  FERMATA__RELEASE();
   return one.ok;
 }
 
@@ -420,9 +632,11 @@ FERMATA__API bool fermata_chan_recv(fermata_chan *chan, void *value) {
 }
 
 FERMATA__API void fermata_chan_close(fermata_chan *chan) {
+  FERMATA__HOLD();
   chan->closed__ = true;
   while (chan->waiting__[0]) fermata__complete(chan->waiting__[0], false);
   while (chan->waiting__[1]) fermata__complete(chan->waiting__[1], false);
+  FERMATA__RELEASE();
 }
 
 FERMATA__API void fermata_chan_free(fermata_chan *chan) {
@@ -431,7 +645,7 @@ FERMATA__API void fermata_chan_free(fermata_chan *chan) {
   FERMATA_FREE(chan);
 }
 
-FERMATA__API int fermata_select(fermata_case *cases, size_t count, int64_t timeout) {
+FERMATA__API int fermata__choose(fermata_case *cases, size_t count, int64_t timeout) {
   for (size_t index = 0; index < count; index++) {
     if (cases[index].chan && fermata__attempt(&cases[index])) return (int)index;
   }
@@ -439,10 +653,67 @@ FERMATA__API int fermata_select(fermata_case *cases, size_t count, int64_t timeo
   struct fermata__select select = {cases, count, 0};
   fermata__enlist(&select);
   /* A case may still be completed between the timeout and this task's turn, and then it counts. */
-  fermata__wait(&select.chosen, 0, timeout);
+  fermata__await_timeout(&select.chosen, 0, "to select among the cases at ", cases, timeout);
   if (!select.chosen) fermata__withdraw(&select);
   return (int)select.chosen - 1;
 }
+
+FERMATA__API int fermata_select(fermata_case *cases, size_t count, int64_t timeout) {
+  FERMATA__HOLD();
+  int chosen = fermata__choose(cases, count, timeout);
+  FERMATA__RELEASE();
+  return chosen;
+}
+
+/* Without threads, libc's locks assume that nothing else can hold them. These take their place, and
+ * stop the program where another task does. They work on musl's layout. */
+#if !defined __wasm_atomics__ && __has_include(<pthread.h>)
+#define FERMATA__OVERRIDE(name, parameters) \
+  int fermata__##name parameters __asm__(#name); \
+  __attribute__((weak)) int fermata__##name parameters
+#define FERMATA__NEEDS_THREADS ", or build with -pthread and use --green-threads\n"
+
+struct fermata__posix_mutex {
+  int type;
+  fermata_task *owner;
+  int unused[3], count;
+};
+
+/* This imports nothing, since a program may include this file only for its attributes. */
+FERMATA__API fermata_task *fermata__owner(void) {
+  void *record = fermata__state.current ? fermata__state.current() : NULL;
+  return record == fermata__state.region ? NULL : (fermata_task *)record;
+}
+
+FERMATA__OVERRIDE(pthread_mutex_trylock, (struct fermata__posix_mutex *mutex)) {
+  bool is_recursive = (mutex->type & 3) == 1;
+  if (mutex->count && !(is_recursive && mutex->owner == fermata__owner())) return EBUSY;
+  mutex->owner = fermata__owner();
+  mutex->count++;
+  return 0;
+}
+
+FERMATA__OVERRIDE(pthread_mutex_lock, (struct fermata__posix_mutex *mutex)) {
+  if (!fermata__pthread_mutex_trylock(mutex)) return 0;
+  if (mutex->owner == fermata__owner()) return EDEADLK;
+  fermata__misuse("fermata: a task that waits holds this pthread_mutex; use fermata_mutex" FERMATA__NEEDS_THREADS);
+}
+
+FERMATA__OVERRIDE(pthread_mutex_unlock, (struct fermata__posix_mutex *mutex)) {
+  return mutex->count ? (mutex->count--, 0) : EPERM;
+}
+
+FERMATA__OVERRIDE(pthread_cond_wait, (void *cond, void *mutex)) {
+  (void)cond, (void)mutex;
+  fermata__misuse("fermata: pthread_cond_wait cannot wait for a task; use fermata_cond" FERMATA__NEEDS_THREADS);
+}
+
+FERMATA__OVERRIDE(pthread_once, (int *state, void (*function)(void))) {
+  if (*state == 1) fermata__misuse("fermata: a task waits inside this pthread_once; use fermata_once" FERMATA__NEEDS_THREADS);
+  if (*state == 0) *state = 1, function(), *state = 2;
+  return 0;
+}
+#endif
 
 #ifdef __cplusplus
 }

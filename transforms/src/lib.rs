@@ -33,7 +33,7 @@ mod suspend;
 
 pub use choices::{Globals, OptLevel};
 pub use emscripten::api::*;
-pub use error::{Damage, DebugError, Error, SchedulerError};
+pub use error::{Damage, DebugError, Error, SchedulerError, ThreadsError};
 pub use explain::api::*;
 pub use ir::read::to_binary;
 pub use optimise::Pass;

@@ -36,6 +36,8 @@ pub struct Options {
     pub(crate) without_stack_checks: bool,
     pub(crate) driver_exports: bool,
     pub(crate) is_interruptible: bool,
+    pub(crate) has_green_threads: bool,
+    pub(crate) seed: Option<u64>,
     pub(crate) strategy: Option<Strategy>,
     pub(crate) inline_limits: InlineLimits,
     pub(crate) emscripten: Option<EmscriptenModule>,
@@ -110,6 +112,23 @@ impl Options {
     pub fn only_functions(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.lists.only.extend(patterns.into_iter().map(Into::into));
         self
+    }
+
+    /// Makes a module for `wasm32-wasip1-threads` run its threads on one, so that it needs only WASI preview 1.
+    ///
+    /// A module without a shared memory is instrumented as usual. In one with threads, the remove-list, the
+    /// only-list and `ignore_indirect` have no effect.
+    pub fn green_threads(mut self, green: bool) -> Self {
+        self.has_green_threads = green;
+        self
+    }
+
+    /// Lets a number choose the schedule of [green threads](Self::green_threads), which it implies, to show races.
+    ///
+    /// The output exports `fermata_seed(i64)`, with which a host can choose another before it starts the program.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self.green_threads(true)
     }
 
     /// Lets the host suspend the program in the middle of a computation.

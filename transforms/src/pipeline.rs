@@ -4,8 +4,10 @@ use crate::analysis::{self, Analysis, Control, FunctionSet, Selection};
 use crate::explain::Explainer;
 use crate::ir::write::Writer;
 use crate::ir::{Module, read};
+use crate::lower::threads::Threads;
 use crate::optimise::OptimiseSettings;
 use crate::preempt::PollSettings;
+use crate::scheduler::SchedulerSettings;
 use crate::{
     Error, Explanation, Globals, InstrumentedFunction, KeepNames, Options, Output, Report, SchedulerError, Strategy,
     Warning,
@@ -55,12 +57,7 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         report.allocations = optimise::before_instrumenting(&mut module, settings);
     }
     if let Some(mut selection) = selection {
-        if options.is_interruptible {
-            let polled = module.functions.map(|_| true);
-            let settings = PollSettings { interrupts: true, switch: None, shows_races: false, polled };
-            preempt::add_polls(&mut module, &mut selection, &settings);
-        }
-        report.scheduler_linked = scheduler::link(&mut module, &mut selection, !options.without_stack_checks)?;
+        report.scheduler_linked = link(&mut module, &mut selection, options, !options.without_stack_checks)?;
         if let Some(driver) = &driver {
             driver.before_instrumenting(
                 &mut module,
@@ -123,7 +120,7 @@ pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
     let mut selection =
         select(&module, options, &options.lists.never_inlined(&module, &mut Vec::new()), &mut warnings)?;
     let explainer = Explainer::new(&module, &selection, analysis::stack_pointer::find(&module));
-    let has_scheduler = scheduler::link(&mut module, &mut selection, false)?;
+    let has_scheduler = link(&mut module, &mut selection, options, false)?;
     Ok(explainer.explain(&module, selection, has_scheduler, warnings))
 }
 
@@ -151,8 +148,16 @@ fn select(
     if options.is_interruptible && imports_controls(module) {
         return Err(Error::InterruptsOwnRuntime);
     }
-    let mut selection = Selection::resolve(module, &options.lists, warnings)?;
-    if scheduler::is_used(module) {
+    let is_green = has_green_threads(module, options);
+    if is_green {
+        lower::threads::check(module)?;
+    } else if lower::threads::spawn_import(module).is_some() {
+        warnings.push(Warning::note("this module keeps its threads; with --green-threads it would run on any engine"));
+    }
+    let has_scheduler = is_green || scheduler::is_used(module);
+    let later = if has_scheduler { scheduler::own_imports() } else { Vec::new() };
+    let mut selection = Selection::resolve(module, &options.lists, &later, warnings)?;
+    if has_scheduler {
         refuse_with_scheduler(module, options)?;
         scheduler::select_blocking(module, &mut selection, analysis::has_entries(&options.lists.blocking))?;
     }
@@ -162,17 +167,36 @@ fn select(
     Ok(selection)
 }
 
+fn has_green_threads(module: &Module, options: &Options) -> bool {
+    options.has_green_threads && lower::threads::are_used(module)
+}
+
+/// Adds what suspends the program, besides its own calls. Returns whether that includes the scheduler.
+fn link(module: &mut Module, selection: &mut Selection, options: &Options, checks_stack: bool) -> Result<bool, Error> {
+    let threads = has_green_threads(module, options).then(|| Threads::of(module, options.seed));
+    let (switch, concurrent) = threads.as_ref().and_then(|threads| threads.preemption(module)).unzip();
+    let polled = if options.is_interruptible { Some(module.functions.map(|_| true)) } else { concurrent };
+    let fuel = polled.map(|polled| {
+        let shows_races = switch.is_some() && options.seed.is_some();
+        let settings = PollSettings { interrupts: options.is_interruptible, switch, shows_races, polled };
+        preempt::add_polls(module, selection, &settings)
+    });
+    if let Some(threads) = &threads {
+        threads.lower(module);
+        selection.forget_cuts();
+    } else if scheduler::is_used(module) {
+        lower::threads::wait_in_scheduler(module);
+    }
+    let settings =
+        SchedulerSettings { checks_stack, blocking: &options.lists.blocking, threads: threads.as_ref(), fuel };
+    scheduler::link(module, selection, &settings)
+}
+
 fn refuse_with_scheduler(module: &Module, options: &Options) -> Result<(), SchedulerError> {
-    let in_first_memory = "tasks keep their buffers in the first memory";
-    let chosen_memory = options.abi.memory.as_ref().and_then(|name| module.export(name));
-    let (option, reason) = if options.lists.ignore_indirect {
+    let (option, reason) = if options.lists.ignore_indirect && !has_green_threads(module, options) {
         ("--ignore-indirect", "a task may wait behind any function pointer")
     } else if options.abi.globals == Globals::Imported {
-        ("--import-globals", "the scheduler must own every unwind")
-    } else if options.abi.secondary_memory_pages.is_some() {
-        ("--secondary-memory", in_first_memory)
-    } else if chosen_memory.is_some_and(|export| export.index != 0) {
-        ("--memory", in_first_memory)
+        ("--import-globals", "another module could unwind through the scheduler")
     } else {
         return Ok(());
     };

@@ -5,7 +5,9 @@ use alloc::rc::Rc;
 use core::cell::{Cell, RefCell};
 use core::fmt;
 
-use crate::scheduler::Signal;
+use crate::scheduler::{Signal, held};
+
+const SENDING: &core::ffi::CStr = c"to send to the channel at ";
 
 /// Makes a channel that holds up to `capacity` values. With 0, a send waits until its value is received.
 pub fn channel<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
@@ -49,12 +51,12 @@ impl<T> Sender<T> {
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
         let channel = &*self.0;
         while channel.receivers.get() > 0 && channel.queue.borrow().len() >= channel.capacity.max(1) {
-            channel.has_room.wait();
+            channel.has_room.wait(SENDING, Rc::as_ptr(&self.0).cast());
         }
         if channel.receivers.get() == 0 {
             return Err(SendError(value));
         }
-        channel.queue.borrow_mut().push_back(value);
+        held(|| channel.queue.borrow_mut().push_back(value));
         channel.has_value.wake(1);
 
         let received = channel.received.get();
@@ -62,7 +64,7 @@ impl<T> Sender<T> {
             if channel.receivers.get() == 0 {
                 return channel.queue.borrow_mut().pop_back().map_or(Ok(()), |value| Err(SendError(value)));
             }
-            channel.handed_over.wait();
+            channel.handed_over.wait(SENDING, Rc::as_ptr(&self.0).cast());
         }
         Ok(())
     }
@@ -76,7 +78,7 @@ impl<T> Receiver<T> {
             if value.is_some() || self.0.senders.get() == 0 {
                 return value;
             }
-            self.0.has_value.wait();
+            self.0.has_value.wait(c"to receive from the channel at ", Rc::as_ptr(&self.0).cast());
         }
     }
 

@@ -14,22 +14,21 @@
 //! producer.join();
 //! ```
 //!
-//! Thread-locals are shared, and `std`'s locks know nothing of tasks: do not wait while holding one.
-//! Nor wait while a thread-local lends out a borrow, as with the crate `scoped-tls`. Such code assumes
-//! that calls on a thread nest, so another task could use the borrow after it has ended.
+//! With `--green-threads`, each thread has tasks of its own. They share its thread-locals, so a program that
+//! lends out borrows through those with the crate `scoped-tls` is refused; see [`allow_scoped_locals`].
+//! Without threads, `std`'s locks panic if another task holds them.
 
 #![no_std]
 #![warn(missing_docs)]
-
-#[cfg(all(target_family = "wasm", target_feature = "atomics"))]
-compile_error!("fermata's tasks cannot be used together with threads");
 
 extern crate alloc;
 
 mod channel;
 mod scheduler;
+mod sync;
 mod task;
 
 pub use channel::{Receiver, SendError, Sender, channel};
-pub use scheduler::{sleep, yield_now};
+pub use scheduler::{allow_scoped_locals, sleep, yield_now};
+pub use sync::{Condvar, Once, WaitGroup};
 pub use task::{Builder, JoinHandle, OutOfMemory, set_main_buffer, spawn};

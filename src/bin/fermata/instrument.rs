@@ -66,6 +66,13 @@ pub struct TransformArgs {
     #[arg(long, help_heading = WHAT_SUSPENDS)]
     asserts: bool,
 
+    /// Run the threads of a module for wasm32-wasip1-threads on one, so that any engine can
+    #[arg(long, help_heading = THREADS)]
+    green_threads: bool,
+    /// Let this number choose the schedule of green threads, which it implies, to show races
+    #[arg(long, value_name = "N", help_heading = THREADS)]
+    pub seed: Option<u64>,
+
     /// Optimise: -O1 or -O2, -O3 for speed, -Os or -Oz for size
     #[arg(short = 'O', value_name = "LEVEL", value_parser = level_parser(), overrides_with = "level", help_heading = CODE)]
     level: Option<OptLevel>,
@@ -105,6 +112,7 @@ pub struct TransformArgs {
 }
 
 const WHAT_SUSPENDS: &str = "What can suspend";
+const THREADS: &str = "Threads";
 const CODE: &str = "Generated code";
 const STATE: &str = "Buffers and state";
 
@@ -122,12 +130,16 @@ impl TransformArgs {
             .remove_functions(entries(&self.remove)?)
             .only_functions(entries(&self.only)?)
             .asserts(self.asserts)
+            .green_threads(self.green_threads)
             .level(self.level.unwrap_or_default())
             .no_inline(entries(&self.no_inline)?)
             .stack_checks(!self.no_stack_checks)
             .emit_exnref(self.emit_exnref)
             .multi_value(!self.disable_multivalue)
             .allow_damaged_runtime(self.allow_damaged_runtime);
+        if let Some(seed) = self.seed {
+            options = options.seed(seed);
+        }
         if let Some(strategy) = self.strategy {
             options = options.force_strategy(strategy);
         }

@@ -89,12 +89,16 @@ impl CallGraph {
         graph
     }
 
-    /// The edges the right way round, among nodes that are the functions and then the groups.
-    pub fn callees(&self, module: &Module) -> Vec<Vec<usize>> {
-        let node = |callee| match callee {
+    pub fn node(&self, module: &Module, callee: Callee) -> usize {
+        match callee {
             Callee::Direct(function) => function.0 as usize,
             _ => module.functions.len() + self.group_ids[&callee],
-        };
+        }
+    }
+
+    /// The edges the right way round, among nodes that are the functions and then the groups.
+    pub fn callees(&self, module: &Module) -> Vec<Vec<usize>> {
+        let node = |callee| self.node(module, callee);
         let functions = module.functions.iter().map(|function| {
             function.body().iter().flat_map(|body| &body.uses().calls).map(|(call, _)| node(call.callee)).collect()
         });

@@ -39,7 +39,8 @@ pub fn has_entries(list: &[String]) -> bool {
 }
 
 impl Lists {
-    pub fn blocking_imports(&self, module: &Module, warnings: &mut Vec<Warning>) -> FunctionSet {
+    /// `later` are imports that a later step may add.
+    pub fn blocking_imports(&self, module: &Module, later: &[String], warnings: &mut Vec<Warning>) -> FunctionSet {
         let mut patterns = Patterns::new(&self.blocking);
         let all_block = patterns.is_empty() && !self.ignore_imports;
         let (mut blocking, mut names) = (FunctionSet::default(), Vec::new());
@@ -53,6 +54,7 @@ impl Lists {
         if self.blocking_may_be_absent {
             return blocking;
         }
+        later.iter().for_each(|name| _ = patterns.matches(name));
         for (entry, nearest) in patterns.misses(&names) {
             let advice = nearest.unwrap_or_else(|| "write it as `module.name`".to_owned());
             warnings.push(Warning::new(format!("the blocking import `{entry}` matches no import; {advice}")));

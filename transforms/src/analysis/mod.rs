@@ -1,6 +1,7 @@
 //! What the passes need to know of a module or a function. Nothing here changes either.
 
 mod components;
+pub mod constants;
 mod controls;
 mod damage;
 mod effects;

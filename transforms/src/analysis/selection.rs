@@ -25,18 +25,26 @@ pub struct Selection {
     pub ignore_indirect: bool,
     /// Added functions that stand between a site and its target. Their calls are sites, whatever the lists say.
     pub wrappers: FunctionSet,
+    /// Added functions out of which no unwind comes, whatever they call.
+    pub barriers: FunctionSet,
     /// Once there are wrappers, the functions that can suspend. Wrapping a call must not change them.
     pub settled: Option<FunctionSet>,
 }
 
 impl Selection {
-    pub fn resolve(module: &Module, lists: &Lists, warnings: &mut Vec<Warning>) -> Result<Self, Error> {
+    /// `later` are imports that a later step may add.
+    pub fn resolve(
+        module: &Module,
+        lists: &Lists,
+        later: &[String],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Self, Error> {
         let has_only = has_entries(&lists.only);
         if has_only && (has_entries(&lists.add) || has_entries(&lists.remove)) {
             return Err(Error::OnlyWithOtherList);
         }
         let mut selection = Self {
-            blocking: lists.blocking_imports(module, warnings),
+            blocking: lists.blocking_imports(module, later, warnings),
             added: listed(module, "add-list", &lists.add, Matching::Loose, warnings)?,
             removed: listed(module, "remove-list", &lists.remove, Matching::Exact, warnings)?,
             only: has_only.then_some(listed(module, "only-list", &lists.only, Matching::Loose, warnings)?),
@@ -108,6 +116,12 @@ impl Selection {
     /// Whether it leaves out any function or call that could otherwise suspend.
     pub fn cuts(&self) -> bool {
         self.ignore_indirect || self.only.is_some() || !self.removed.is_empty()
+    }
+
+    /// For a step that adds calls which can suspend. The lists speak of the program's own, and could not know of those.
+    pub fn forget_cuts(&mut self) {
+        self.added.extend(self.only.take().into_iter().flatten());
+        (self.removed, self.ignore_indirect) = (FunctionSet::default(), false);
     }
 
     /// The functions that any list names.

@@ -61,7 +61,7 @@ impl Analysis {
         let listed: Vec<_> =
             module.functions.ids().filter(|&id| selection.lists(id) || selection.wrappers.contains(&id)).collect();
 
-        let mut reach = Spreader::new(module, &graph, true, |_| true);
+        let mut reach = Spreader::new(module, &graph, true, |id| !selection.barriers.contains(&id));
         reach.start_from(&imports, Reason::Blocks);
         reach.start_from_groups((0..graph.groups.len()).filter(|&id| graph.groups[id].open).map(|id| (id, None)));
         reach.start_from(&listed, Reason::Listed);
@@ -69,6 +69,7 @@ impl Analysis {
 
         let may_suspend = |id: FuncId| match (runtime[id], &selection.only) {
             _ if let Some(settled) = &selection.settled => settled.contains(&id),
+            _ if selection.barriers.contains(&id) => false,
             (Some(Runtime::Bottom), _) => false,
             (None, Some(only)) if module.functions[id].body().is_some() => only.contains(&id),
             _ => !selection.removed.contains(&id),

@@ -1,8 +1,10 @@
 //! Why a module could not be transformed, and what to do about it.
 
 mod scheduler;
+mod threads;
 
 pub use scheduler::SchedulerError;
+pub use threads::ThreadsError;
 
 /// A failure of [`transform`](crate::transform). Its text names the cause, and [`help`](Self::help) the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -138,6 +140,9 @@ pub enum Error {
     /// The scheduler cannot be linked.
     #[error(transparent)]
     Scheduler(#[from] SchedulerError),
+    /// The module's threads cannot become green ones.
+    #[error(transparent)]
+    Threads(#[from] ThreadsError),
     /// Debug info cannot be rewritten.
     #[error(transparent)]
     Debug(#[from] DebugError),
@@ -187,6 +192,7 @@ impl Error {
                  if the runtime is sound, pass --allow-damaged-runtime"
             }
             Self::Scheduler(error) => return error.help(),
+            Self::Threads(error) => error.help(),
             Self::Debug(_) => "give the map that the linker wrote for this module, or none",
         };
         help.to_owned()

@@ -25,14 +25,13 @@ pub enum SchedulerError {
         name: String,
     },
     /// The module also starts and stops unwinds itself.
-    #[error("the module imports from both `fermata` and `asyncify`, but the scheduler must own every unwind")]
+    #[error("the module imports from both `fermata` and `asyncify`, but the scheduler must be its only runtime")]
     OwnRuntime,
-    /// The options let the host suspend an import.
-    #[error("`{import}` is listed as blocking, but the scheduler must own every unwind")]
-    HostSuspends {
-        /// The import, as `module.name`.
-        import: String,
-    },
+    /// The module spawns tasks, and has thread-locals that lend out borrows.
+    #[error(
+        "the module uses the crate `scoped-tls`, and a task could outlive a borrow that another has lent through it"
+    )]
+    ScopedLocals,
     /// An option rules out what the scheduler needs.
     #[error("{option} cannot be used on a module that imports from `fermata`: {reason}")]
     IncompatibleOption {
@@ -60,7 +59,9 @@ impl SchedulerError {
             }
             Self::NoInit { .. } => "call init(region, size, errno_address) once, before the other operations",
             Self::OwnRuntime => "write the coroutines as tasks, or use no `fermata` import",
-            Self::HostSuspends { .. } => "drop --blocking or asyncify-imports: the scheduler knows which imports wait",
+            Self::ScopedLocals => {
+                "use threads, with --green-threads; or, if no task waits inside `set` or `with`, call `fermata_guest::allow_scoped_locals`"
+            }
             Self::IncompatibleOption { .. } => "drop that option",
             Self::NoMemory => "build for wasm32, and export the memory as `memory`",
             Self::NoTable => "put the tasks' entries in table 0, and pass their indices to spawn",

@@ -11,12 +11,23 @@ const USED: u8 = b'+';
 impl Module<'_> {
     /// Records a feature that added code uses.
     pub fn record_feature(&mut self, feature: &str) {
+        self.set_feature(feature, true);
+    }
+
+    /// Takes out a feature that the module no longer uses.
+    pub fn forget_feature(&mut self, feature: &str) {
+        if self.custom(SECTION).is_some() {
+            self.set_feature(feature, false);
+        }
+    }
+
+    fn set_feature(&mut self, feature: &str, is_used: bool) {
         let existing = self.customs.iter().position(|custom| custom.name == SECTION);
         let Ok(mut features) = existing.map_or(Ok(Vec::new()), |index| parse(&self.customs[index].data)) else {
             return;
         };
         features.retain(|&(_, name)| name != feature);
-        features.push((USED, feature));
+        features.extend(is_used.then_some((USED, feature)));
         let mut data = Vec::new();
         features.len().encode(&mut data);
         for (prefix, name) in features {

@@ -3,6 +3,7 @@
 //! Sections are decoded, but a body stays as bytes until a pass wants it as [`Code`]. Steps only append: a function, global or type
 //! keeps its id until `write` puts imports first, leaves out what was removed, and renumbers.
 
+mod access;
 mod body;
 mod byte;
 mod code;
@@ -25,6 +26,7 @@ use std::ops::Range;
 
 use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValType};
 
+pub use access::{load, store};
 pub use body::{Annotation, Body, OriginRun};
 use body::{index_at, operator_at};
 pub use code::{Address, Code, Form, Instr, Label, Local, Op, Opcode, Origin, Purity, Stack};
@@ -54,12 +56,21 @@ pub struct Module<'a> {
     pub customs: Vec<Custom<'a>>,
     /// Present if the output has a name section.
     pub names: Option<Names<'a>>,
-    /// A function without parameters or results that reports a full buffer, just before the trap.
-    pub on_buffer_overflow: Option<FuncId>,
+    /// Present once the scheduler has been linked.
+    pub task_buffers: Option<TaskBuffers>,
     /// The contents of the input's code section, as offsets in the input file.
     pub input_code: Range<u32>,
     /// Whether another tool may have moved the functions that the attributes for the lists mark.
     pub has_stale_attributes: bool,
+}
+
+/// What instrumented code needs to know of the scheduler's buffers, which are in the first memory.
+#[derive(Clone, Copy)]
+pub struct TaskBuffers {
+    /// Takes the size of a frame that does not fit, and returns the position in a larger buffer.
+    pub make_room: FuncId,
+    /// A global that is 0 in an unwind or a rewind of the host's, if there can be such.
+    pub is_switching: Option<u32>,
 }
 
 #[derive(Clone, Debug)]

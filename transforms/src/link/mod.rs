@@ -13,7 +13,7 @@ use std::convert::Infallible;
 
 use rustc_hash::FxHashMap;
 use wasm_encoder::reencode::{self, Reencode};
-use wasm_encoder::{BlockType, Encode, FuncType, HeapType, Instruction, RefType, ValType};
+use wasm_encoder::{BlockType, ConstExpr, Encode, FuncType, HeapType, Instruction, RefType, ValType};
 use wasmparser::Operator;
 
 use crate::analysis::Control;
@@ -27,6 +27,7 @@ pub const WASI: &str = "wasi_snapshot_preview1";
 /// What a library's imports stand for.
 #[derive(Default)]
 pub struct Bindings {
+    /// Any other is false.
     pub conditions: Vec<(&'static str, bool)>,
     pub functions: Vec<(&'static str, FuncId)>,
     pub globals: Vec<(&'static str, u32)>,
@@ -68,8 +69,10 @@ impl<'m, 'a> Linker<'m, 'a> {
 
     /// Makes an export of the library the definition of one of the module's functions.
     pub fn define(&mut self, function: FuncId, name: &str) {
+        let source = FuncId(self.export(name));
         self.module.functions[function].definition = Definition::Removed;
-        self.pending.push((function, FuncId(self.export(name))));
+        self.functions.entry(source).or_insert(function);
+        self.pending.push((function, source));
     }
 
     /// As `define`, for a function that has no type and no name yet.
@@ -86,21 +89,32 @@ impl<'m, 'a> Linker<'m, 'a> {
         self.copy_of_global(self.export(name))
     }
 
+    /// Copies an immutable global, or a mutable one with another initial value.
+    pub fn initialise(&mut self, name: &str, value: ConstExpr) {
+        let global = self.global(name);
+        self.module.globals[global as usize].source = GlobalSource::Init(value.into());
+    }
+
+    /// The copy of an export of the library, if anything has needed one.
+    pub fn existing(&self, name: &str) -> Option<FuncId> {
+        self.functions.get(&FuncId(self.export(name))).copied()
+    }
+
     pub fn control(&mut self, control: Control) -> FuncId {
         let is_it = |&id: &FuncId| Control::of(&self.library, id) == Some(control);
         self.copy_of(self.library.functions.ids().find(is_it).expect("the library imports this control"))
     }
 
     /// Writes the bodies of all that was asked for, and of all that it calls.
-    pub fn finish(self) {
+    pub fn finish(mut self) {
         self.finish_with(|_, import| unreachable!("nothing is bound to `{}`", import.name));
     }
 
-    pub fn finish_with(mut self, provide: impl Fn(&mut Self, &Import) -> Body<'a>) {
+    pub fn finish_with(&mut self, provide: impl Fn(&mut Self, &Import) -> Body<'a>) {
         while let Some((function, source)) = self.pending.pop() {
             let source = &self.library.functions[source];
             let body = match (source.import().cloned(), source.body().cloned()) {
-                (Some(import), _) => provide(&mut self, &import),
+                (Some(import), _) => provide(self, &import),
                 (_, body) => self.specialise(&body.expect("a library is as it was read")),
             };
             self.module.define(function, body);
@@ -202,7 +216,7 @@ impl<'m, 'a> Linker<'m, 'a> {
     fn condition(&self, operator: &Operator) -> Option<bool> {
         let Operator::GlobalGet { global_index } = *operator else { return None };
         let import = self.library.globals[global_index as usize].import().filter(|import| import.module == "uses")?;
-        Some(bound(&self.bindings.conditions, import))
+        Some(self.bindings.conditions.contains(&(import.name, true)))
     }
 
     fn specialise(&mut self, body: &Body) -> Body<'a> {

@@ -1,3 +1,4 @@
 //! Passes that replace a feature with others, for engines that lack it.
 
 pub mod exceptions;
+pub mod threads;

@@ -51,7 +51,7 @@ pub fn candidates(module: &Module, settings: &OptimiseSettings) -> Vec<FuncId> {
             .iter()
             .any(|set| set.contains(&id));
         !is_singled_out
-            && module.on_buffer_overflow != Some(id)
+            && module.task_buffers.is_none_or(|buffers| buffers.make_room != id)
             && function.annotations.is_empty()
             && function.attributes.is_empty()
             && inert.as_ref().is_none_or(|inert| inert[id])

@@ -9,7 +9,7 @@ mod races;
 
 use wasm_encoder::{ConstExpr, ValType};
 
-use crate::analysis::{CallGraph, Components, FunctionSet, Selection};
+use crate::analysis::{CallGraph, Components, Selection};
 use crate::ir::{Body, FuncId, GlobalSource, Module, PerFunction};
 
 /// The import through which the host can stop a program.
@@ -36,8 +36,7 @@ struct Fuel {
 
 /// Returns the global that holds the fuel.
 pub fn add_polls(module: &mut Module, selection: &mut Selection, settings: &PollSettings) -> u32 {
-    // The lists speak of the calls that the program makes itself, and could not know of these.
-    (selection.removed, selection.only, selection.ignore_indirect) = (FunctionSet::default(), None, false);
+    selection.forget_cuts();
     let recursive = cycle_breakers(module);
     let polled = module.functions_where(|id, _| settings.polled[id]);
     let stack_pointer = settings.shows_races.then(|| crate::analysis::stack_pointer::find(module));

@@ -29,7 +29,7 @@ const SPINS_PER_TURN: i32 = 64;
 const BULK_SHIFT: i32 = 8;
 
 #[derive(Clone, Copy, Default)]
-struct Contents {
+struct LoopBody {
     has_call_or_loop: bool,
     sets_local: bool,
 }
@@ -112,14 +112,14 @@ fn charge_for_bytes(code: &mut Code, fuel: Fuel, length: Local) {
 }
 
 /// What each loop holds, by its label. A loop to which nothing branches is a block.
-fn survey(code: &Code) -> Vec<Option<Contents>> {
+fn survey(code: &Code) -> Vec<Option<LoopBody>> {
     let (mut loops, mut repeats) = (vec![None; code.constructs.len()], vec![false; code.constructs.len()]);
-    let mut open = vec![Contents::default()];
+    let mut open = vec![LoopBody::default()];
     for op in code.instrs.iter().map(|instr| instr.op) {
         code.for_each_target(op, |label| repeats[label.index()] = true);
         let innermost = open.len() - 1;
         match op {
-            Op::Open(label) if code.construct(label).form == Form::Loop => open.push(Contents::default()),
+            Op::Open(label) if code.construct(label).form == Form::Loop => open.push(LoopBody::default()),
             Op::End(label) if code.construct(label).form == Form::Loop => {
                 let contents = open.remove(innermost);
                 let outer = &mut open[innermost - 1];

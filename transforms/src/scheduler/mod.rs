@@ -1,79 +1,146 @@
-//! Links the task scheduler into a module that imports from `fermata`.
+//! Links the task scheduler into a module that imports from `fermata`, or whose threads have become green.
 //!
 //! The scheduler is a small module in runtime-wasm/core. Linking copies the functions that the guest
 //! needs from it, and makes them the definitions of the guest's imports:
 //!
 //! ```wat
-//! (import "fermata" "yield" (func $yield))    ;; becomes (func $yield ... (call $start_unwind ...))
+//! (import "fermata" "yield" (func $yield))    ;; becomes (func $yield ... (call $switch))
 //! (export "_start" (func $main))              ;; becomes a wrapper that runs $main as a task
 //! ```
 //!
 //! The result is an ordinary module with a runtime of its own, which the next step instruments.
 
 pub mod api;
-mod can_block;
-mod entry;
+mod entries;
+mod handlers;
+mod host_calls;
 mod imports;
+mod messages;
+mod slots;
 mod stack;
+mod statics;
+mod threads;
 
-use wasm_encoder::ExportKind;
+use wasm_encoder::{ConstExpr, ExportKind};
 
-use crate::analysis::{Analysis, Control, Selection, Source};
-use crate::ir::{Body, Export, Import, Module};
-use crate::link::{Bindings, Linker};
-use crate::{Error, SchedulerError, TaskFailure};
-use entry::Handlers;
-use imports::Imports;
+use crate::analysis::{Analysis, Control, FunctionSet, Patterns, Selection, Source};
+use crate::ir::{Export, FuncId, Module, PerFunction, TaskBuffers};
+use crate::link::{Bindings, Linker, WASI};
+use crate::lower::threads::Threads;
+use crate::{Error, SchedulerError};
+use handlers::Handlers;
+use imports::{Imports, Parts};
+use slots::Slots;
 use stack::CStack;
 pub use stack::check_stack_for_host;
+
+const POLL: &str = "poll_oneoff";
+/// The functions of the core that call the guest or the host where no unwind may start.
+const BARRIERS: [&str; 4] = ["link.allocate", "link.free", "link.write_error", "link.exit"];
+
+pub struct SchedulerSettings<'s> {
+    pub checks_stack: bool,
+    /// The patterns of the imports that block. They apply to those that the scheduler adds, too.
+    pub blocking: &'s [String],
+    pub threads: Option<&'s Threads>,
+    /// The global that holds the fuel, if there are polls.
+    pub fuel: Option<u32>,
+}
 
 pub fn is_used(module: &Module) -> bool {
     module.function_imports().any(|(_, import)| import.module == imports::SCHEDULER)
 }
 
-/// Makes exactly the waits block. `is_listed` says that the user chose the blocking imports.
-pub fn select_blocking(module: &Module, selection: &mut Selection, is_listed: bool) -> Result<(), SchedulerError> {
+/// The imports that the scheduler may add, as `module.name`.
+pub fn own_imports() -> Vec<String> {
+    imports::OWN_CALLS.map(|name| format!("{WASI}.{name}")).into()
+}
+
+fn is_listed(blocking: &[String], wasi_call: &str) -> bool {
+    Patterns::new(blocking).matches(&format!("{WASI}.{wasi_call}"))
+}
+
+/// Makes the waits block. WASI's other calls then do only if `is_chosen`, which says that the user listed imports.
+pub fn select_blocking(module: &Module, selection: &mut Selection, is_chosen: bool) -> Result<(), SchedulerError> {
     if module.function_imports().any(|(_, import)| import.module == Control::MODULE) {
         return Err(SchedulerError::OwnRuntime);
     }
-    let imports = Imports::of(module);
+    let imports = Imports::of(module, None);
     imports.require_init()?;
-    if is_listed && let Some(&import) = selection.blocking.iter().filter(|&&id| !imports.replaces(id)).min() {
-        return Err(SchedulerError::HostSuspends { import: module.display_name(import) });
-    }
-    selection.blocking = imports.waits().collect();
+    statics::refuse_scoped_locals(module, &imports)?;
+    let is_wasi = |id: FuncId| module.functions[id].import().is_some_and(|import| import.module == WASI);
+    selection.blocking.retain(|&id| !imports.replaces(id) && (is_chosen || !is_wasi(id)));
+    selection.blocking.extend(imports.waits());
     Ok(())
 }
 
 /// Returns whether the module needed it.
-pub fn link(module: &mut Module, selection: &mut Selection, checks_stack: bool) -> Result<bool, Error> {
-    if !is_used(module) {
+pub fn link(module: &mut Module, selection: &mut Selection, settings: &SchedulerSettings) -> Result<bool, Error> {
+    if !is_used(module) && settings.threads.is_none() {
         return Ok(false);
     }
     export_memory(module)?;
-    let imports = Imports::of(module);
-    let analysis = Analysis::new(module, selection);
-    let blocks = analysis.reach.functions.map(Option::is_some);
-    let stack = CStack::find(module, &imports)?;
-    let conditions = imports.conditions(module, stack.is_some())?;
-    let globals = Vec::from_iter(stack.as_ref().map(|stack| ("stack_pointer", stack.pointer)));
-    let (handlers, guest) = (Handlers::of(module), module.functions.ids().collect());
+    let imports = Imports::of(module, settings.threads);
+    selection.blocking.retain(|&id| !imports.replaces(id));
+    let stack = if is_used(module) { CStack::find(module, &imports)? } else { None };
+    let parts = Parts::of(module, &imports, selection, settings, stack.is_some())?;
+    let parkable: FunctionSet =
+        host_calls::foreign(module).filter(|id| parts.host_parks && selection.blocking.contains(id)).collect();
+    let analysis = Analysis::new(
+        module,
+        &Selection { blocking: imports.waits().chain(parkable.iter().copied()).collect(), ..selection.clone() },
+    );
+    let waits: PerFunction<_> = analysis.reach.functions.map(Option::is_some);
+    let (handlers, mut slots) = (Handlers::of(module), Slots::new(module, &waits));
 
-    let mut linker =
-        Linker::new(module, wasm_fermata_runtime::CORE, Bindings { conditions, globals, ..Bindings::default() });
-    if let Some(stack) = stack.filter(|_| checks_stack) {
-        stack.add_checks(&mut linker, guest);
+    let globals = [("stack_pointer", stack.as_ref().map(|stack| stack.pointer)), ("fuel", settings.fuel)];
+    let mut globals = Vec::from_iter(globals.into_iter().filter_map(|(name, global)| Some((name, global?))));
+    if parts.threads && settings.fuel.is_none() {
+        globals.push(("fuel", module.add_global("fermata.fuel", wasm_encoder::ValType::I32)));
     }
-    imports.replace(&mut linker, &blocks)?;
-    entry::wrap_blocking_entries(&mut linker, &blocks, handlers);
-    if analysis.graph.targets.contents(Source::Reference).open {
-        entry::guard_host_calls(&mut linker, handlers);
+    let bindings = Bindings { conditions: parts.conditions(&imports), globals, ..Bindings::default() };
+    let mut linker = Linker::new(module, wasm_fermata_runtime::CORE, bindings);
+    if let Some(stack) = stack.as_ref().filter(|_| settings.checks_stack) {
+        slots.stack_bounds = Some(stack.add_checks_and_bound(&mut linker, &analysis.graph));
     }
-    linker.module.on_buffer_overflow = Some(linker.function("link.buffer_overflow"));
-    linker.finish_with(stop_with);
-    // The waits now have bodies, which call the controls.
-    selection.blocking.clear();
+    if imports.find("check_statics").is_some() {
+        statics::add_checks(&mut linker, &analysis);
+    }
+    let per_thread = settings.threads.map(|threads| threads::prepare(&mut linker, threads, stack.as_ref(), &mut slots));
+    imports.replace(&mut linker, &slots)?;
+    entries::wrap(&mut linker, &waits, &parts, handlers);
+    let guards_all = parts.threads || analysis.graph.targets.contents(Source::Reference).open;
+    host_calls::guard(&mut linker, selection, guards_all, &parkable, handlers);
+    export_for_host(&mut linker, &parts, settings.threads.and_then(|threads| threads.seed))?;
+    linker.module.task_buffers = Some(TaskBuffers {
+        make_room: linker.function("link.make_room"),
+        is_switching: parts.host_unwinds.then(|| linker.global("link.is_switching")),
+    });
+    linker.finish_with(|linker, import| match (import.module, &per_thread) {
+        ("written", _) if import.name == "say_entry" => messages::say_entry(linker, &slots.names),
+        ("written", Some(per_thread)) => per_thread.body(import.name),
+        _ => messages::text(linker, import),
+    });
+    selection.barriers.extend(BARRIERS.iter().filter_map(|name| linker.existing(name)));
+    let added = module.function_imports().filter(|(_, import)| import.module == WASI);
+    selection.blocking.extend(added.filter(|(_, import)| is_listed(settings.blocking, import.name)).map(|(id, _)| id));
     Ok(true)
+}
+
+fn export_for_host(linker: &mut Linker, parts: &Parts, seed: Option<u64>) -> Result<(), Error> {
+    let mut names = if parts.host_parks { vec!["park", "wake", "resumed"] } else { Vec::new() };
+    if let Some(seed) = seed {
+        linker.initialise("link.seed", ConstExpr::i64_const(seed as i64));
+        names.push("seed");
+    }
+    for (source, name) in names.into_iter().map(|name| (format!("host.{name}"), format!("fermata_{name}"))) {
+        if linker.module.export(&name).is_some() {
+            return Err(Error::ExportTaken { name });
+        }
+        let FuncId(index) = linker.function(&source);
+        linker.module.exports.push(Export { name: name.into(), kind: ExportKind::Func, index });
+    }
+    Ok(())
 }
 
 /// WASI looks for the memory by name.
@@ -87,20 +154,4 @@ fn export_memory(module: &mut Module) -> Result<(), SchedulerError> {
         Some(_) => return Err(SchedulerError::NoMemory),
     }
     Ok(())
-}
-
-/// A body that prints a message of the core, which is the name of an import, and exits.
-fn stop_with<'a>(linker: &mut Linker<'_, 'a>, message: &Import) -> Body<'a> {
-    let failure = match message.module {
-        "deadlock" => TaskFailure::Deadlock,
-        "overflow" => TaskFailure::Overflow,
-        _ => TaskFailure::Misuse,
-    };
-    let [say, stop] = ["link.say", "link.stop"].map(|name| linker.function(name));
-    Body::generate(&[], |code| {
-        for text in format!("fermata: {}\n", message.name).as_bytes().chunks(8) {
-            code.i64_const(text.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte))).call(say.0);
-        }
-        code.i32_const(failure.exit_code()).call(stop.0);
-    })
 }

@@ -5,7 +5,7 @@ use wasm_encoder::{ExportKind, InstructionSink, MemoryType, ValType};
 use super::buffer::{Buffer, REWINDING, UNWINDING};
 use crate::analysis::{Analysis, Control};
 use crate::ir::{Body, Definition, Export, FuncId, GlobalSource, Import, Instr, Memory, Module, Op};
-use crate::{Error, Globals};
+use crate::{Error, Globals, SchedulerError};
 
 const STATE: &str = "__asyncify_state";
 const HEADER: &str = "__asyncify_data";
@@ -50,13 +50,16 @@ impl Abi {
     pub fn declare(module: &mut Module, settings: &AbiSettings, may_miss_site: bool) -> Result<Self, Error> {
         let memory = buffer_memory(module, settings)?;
         let pointer = module.memories[memory as usize].address_type();
+        if module.task_buffers.is_some() && pointer != ValType::I32 {
+            return Err(SchedulerError::IncompatibleOption { option: "--memory", reason: "buffers are 32-bit" }.into());
+        }
         let state = shared_global(module, STATE, ValType::I32, settings.globals)?;
         let header = shared_global(module, HEADER, pointer, settings.globals)?;
         let site = module.add_global("__fermata_site", ValType::I32);
-        let on_overflow = module.on_buffer_overflow;
-        let defers_overflow = settings.asserts && !settings.traps_at_once && on_overflow.is_none();
+        let tasks = module.task_buffers;
+        let defers_overflow = settings.asserts && !settings.traps_at_once && tasks.is_none();
         Ok(Self {
-            buffer: Buffer { state, header, memory, pointer, on_overflow, defers_overflow, may_miss_site },
+            buffer: Buffer { state, header, memory, pointer, tasks, defers_overflow, may_miss_site },
             site,
             checks_overflow: defers_overflow || settings.globals != Globals::Private,
         })

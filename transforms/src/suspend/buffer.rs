@@ -5,7 +5,7 @@
 
 use wasm_encoder::{BlockType, InstructionSink, MemArg, ValType};
 
-use crate::ir::FuncId;
+use crate::ir::{TaskBuffers, load, store};
 
 /// More would mean more helpers, each of them rarely used.
 pub const MOST_PER_HELPER: usize = 10;
@@ -25,7 +25,7 @@ pub struct Buffer {
     pub header: u32,
     pub memory: u32,
     pub pointer: ValType,
-    pub on_overflow: Option<FuncId>,
+    pub tasks: Option<TaskBuffers>,
     /// Whether an unwind goes on when the buffer is full, saving nothing more, and leaves the trap to the next control.
     pub defers_overflow: bool,
     /// Whether a rewind can reach a function that takes no part in it, and so come back to a site without having ended.
@@ -75,7 +75,9 @@ impl Buffer {
         if self.defers_overflow {
             self.has_overflowed(code).if_(BlockType::Result(ValType::I32)).i32_const(0).else_();
         }
-        code.global_get(self.header).i32_load(self.at(0));
+        self.in_each_memory(code, BlockType::Result(ValType::I32), |buffer, code| {
+            code.global_get(buffer.header).i32_load(buffer.at(0));
+        });
         if self.defers_overflow {
             code.end();
         }
@@ -96,8 +98,26 @@ impl Buffer {
         if self.is_64() { code.i64_const(value.into()) } else { code.i32_const(value) }
     }
 
+    /// Tasks keep their frames in the first memory. If the host's buffer is in another, the code is needed for both.
+    fn in_each_memory(&self, code: &mut InstructionSink, ty: BlockType, emit: impl Fn(&Self, &mut InstructionSink)) {
+        let of_tasks = Self { memory: 0, ..*self };
+        match self.tasks.map(|tasks| tasks.is_switching) {
+            Some(Some(is_switching)) if self.memory != 0 => {
+                emit(&of_tasks, code.global_get(is_switching).if_(ty));
+                emit(&Self { tasks: None, ..*self }, code.else_());
+                code.end();
+            }
+            Some(_) => emit(&of_tasks, code),
+            None => emit(self, code),
+        }
+    }
+
     /// Pushes the fields, with `address` as a scratch local.
     pub fn push(&self, code: &mut InstructionSink, address: u32, fields: &[Field]) {
+        self.in_each_memory(code, BlockType::Empty, |buffer, code| buffer.push_in_memory(code, address, fields));
+    }
+
+    fn push_in_memory(&self, code: &mut InstructionSink, address: u32, fields: &[Field]) {
         let size = self.size_of(fields.iter().map(|field| field.1));
         if self.defers_overflow {
             self.has_overflowed(code.block(BlockType::Empty)).br_if(0);
@@ -116,14 +136,11 @@ impl Buffer {
             code.global_get(self.header).i64_load32_u(self.at(4)).i64_gt_u();
         }
         code.if_(BlockType::Empty);
-        if let Some(report) = self.on_overflow {
-            code.call(report.0);
-        }
-        if self.defers_overflow {
-            self.address(code, OVERFLOWED).global_set(self.header).br(1).end();
-        } else {
-            code.unreachable().end();
-        }
+        match self.tasks {
+            Some(tasks) => code.i32_const(size as i32).call(tasks.make_room.0).local_set(address).end(),
+            None if self.defers_overflow => self.address(code, OVERFLOWED).global_set(self.header).br(1).end(),
+            None => code.unreachable().end(),
+        };
         self.advance(code.global_get(self.header).local_get(address), size.into());
         store(code, self.pointer, self.at(0));
         for ((local, ty), place) in self.placed(fields) {
@@ -145,11 +162,15 @@ impl Buffer {
         // Only a rewind should get here. A call in the middle of an unwind would wreck the capture.
         code.i32_const(REWINDING).global_get(self.state).i32_ne().if_(BlockType::Empty).unreachable().end();
         let size = self.size_of(fields.iter().map(|field| field.1));
-        load(code.global_get(self.header).global_get(self.header), self.pointer, self.at(0));
-        self.advance(code, -i64::from(size));
-        store(code.local_tee(address), self.pointer, self.at(0));
+        self.in_each_memory(code, BlockType::Empty, |buffer, code| {
+            load(code.global_get(self.header).global_get(self.header), self.pointer, buffer.at(0));
+            self.advance(code, -i64::from(size));
+            store(code.local_tee(address), self.pointer, buffer.at(0));
+        });
         for ((local, ty), place) in self.placed(fields) {
-            load(code.local_get(address), ty, place);
+            self.in_each_memory(code, BlockType::Result(ty), |buffer, code| {
+                load(code.local_get(address), ty, MemArg { memory_index: buffer.memory, ..place })
+            });
             loaded(code, local);
         }
     }
@@ -161,26 +182,4 @@ impl Buffer {
             code.i32_const(bytes as i32).i32_add()
         };
     }
-}
-
-fn load(code: &mut InstructionSink, ty: ValType, place: MemArg) {
-    match ty {
-        ValType::I32 => code.i32_load(place),
-        ValType::I64 => code.i64_load(place),
-        ValType::F32 => code.f32_load(place),
-        ValType::F64 => code.f64_load(place),
-        ValType::V128 => code.v128_load(place),
-        ValType::Ref(_) => unreachable!("references go in the side table"),
-    };
-}
-
-fn store(code: &mut InstructionSink, ty: ValType, place: MemArg) {
-    match ty {
-        ValType::I32 => code.i32_store(place),
-        ValType::I64 => code.i64_store(place),
-        ValType::F32 => code.f32_store(place),
-        ValType::F64 => code.f64_store(place),
-        ValType::V128 => code.v128_store(place),
-        ValType::Ref(_) => unreachable!("references go in the side table"),
-    };
 }

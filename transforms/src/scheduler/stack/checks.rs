@@ -71,10 +71,14 @@ struct Checker {
     slopes: FxHashMap<Holder, Local>,
     temporaries: FxHashMap<(usize, ValType), Local>,
     origin: Option<Origin>,
+    /// The sum of the lowerings, while each is a constant that cannot pile up.
+    frame: Option<u32>,
+    /// For the function and each open loop, how many more lowerings than other writes of the pointer it has.
+    balances: Vec<i32>,
 }
 
-/// Returns which of the guards' `helpers` it calls.
-pub fn add(code: &mut Code, pointer: u32, helpers: [FuncId; 3]) -> [bool; 3] {
+/// Returns which of the guards' `helpers` it calls, and the most that it takes of the stack beside the reserve.
+pub fn add(code: &mut Code, pointer: u32, helpers: [FuncId; 3]) -> ([bool; 3], Option<u32>) {
     let input = code.take();
     let mut checker = Checker { pointer, helpers: helpers.to_vec(), ..Checker::default() };
     let mut walks = 0;
@@ -90,20 +94,22 @@ pub fn add(code: &mut Code, pointer: u32, helpers: [FuncId; 3]) -> [bool; 3] {
     }
     checker.keeps_slopes = checker.has_suspect_use;
     checker.walk(code, &input);
-    checker.called
+    let is_dynamic = checker.called[Guard::Write as usize] || checker.called[Guard::Use as usize];
+    (checker.called, checker.frame.filter(|_| !is_dynamic))
 }
 
 impl Checker {
     /// Writes the function anew, by what is known so far. Returns whether it found more claimed lowerings.
     fn walk(&mut self, code: &mut Code, input: &[Instr]) -> bool {
         code.instrs.clear();
-        self.origin = None;
+        (self.origin, self.frame, self.balances) = (None, Some(0), vec![0]);
         self.set_slope(code, Holder::Entry, &[Op::GlobalGet(self.pointer)]);
         (self.has_grown, self.has_suspect_use, self.called, self.run_start) = (false, false, [false; 3], 0);
         let (claimed, mut stack) = (self.claimed.len(), Stack::<Operand>::default());
         for (index, &instr) in input.iter().enumerate() {
             let operands = stack.operands(code, instr.op).to_vec();
             self.origin = Some(instr.origin.serving());
+            self.measure(code, index, instr.op, &operands);
             let fact = self.instruction(code, index, instr, &operands, stack.height() - operands.len());
             stack.step(code, instr.op, (fact, ValType::I32));
             let (results, height) = (code.arity(instr.op).1, stack.height());
@@ -126,6 +132,27 @@ impl Checker {
             }
         }
         self.claimed.len() > claimed
+    }
+
+    fn measure(&mut self, code: &Code, index: usize, op: Op, operands: &[Operand]) {
+        let mut take = |bytes: Option<i32>| {
+            self.frame = self.frame.zip(bytes).and_then(|(frame, bytes)| frame.checked_add(bytes.unsigned_abs()));
+        };
+        match (op, operands) {
+            (Op::Numeric(_), [_, (size, _)]) if self.claimed.contains(&index) => take(size.constant),
+            (Op::Numeric(Opcode::I32And), [(left, _), (mask, _)]) if left.may_be(TOP) => take(mask.constant),
+            (Op::GlobalSet(global), [(value, _)]) if global == self.pointer => {
+                self.balances
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| *last += if value.lowering.is_some() { 1 } else { -1 });
+            }
+            (Op::Open(label), _) if code.construct(label).form == Form::Loop => self.balances.push(0),
+            (Op::End(label), _) if code.construct(label).form == Form::Loop && self.balances.pop() > Some(0) => {
+                take(None)
+            }
+            _ => {}
+        }
     }
 
     /// Writes one instruction, whose operands start at height `base`, and returns what is known of its result.

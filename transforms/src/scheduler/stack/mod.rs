@@ -1,16 +1,17 @@
 //! The guest's C stack: deciding which global points to it, and checking it for overflow.
 
+mod bounds;
 mod checks;
 mod facts;
 
-use rustc_hash::FxHashMap;
-use wasm_encoder::ConstExpr;
+use wasm_encoder::{ConstExpr, ExportKind};
 use wasm_fermata_runtime::STACK_RESERVE;
 
 use super::imports::Imports;
 use crate::SchedulerError;
 use crate::analysis::stack_pointer::{self, Evidence};
-use crate::ir::{Body, FuncId, GlobalSource, Module, Op, Stack};
+use crate::analysis::{CallGraph, Source, constants};
+use crate::ir::{Body, Callee, FuncId, GlobalSource, Module, Op, PerFunction};
 use crate::link::{Bindings, Linker};
 use checks::Guard;
 
@@ -20,8 +21,9 @@ const STACK_SIZE: usize = 3;
 pub struct CStack {
     /// The global.
     pub pointer: u32,
-    /// The lowest address of main's stack.
+    /// The ends of main's stack, or 0.
     lowest: u32,
+    top: u32,
 }
 
 impl CStack {
@@ -38,27 +40,38 @@ impl CStack {
             _ => None,
         };
         let declared = declaration.and_then(|function| *constant_arguments(module, function, 0).first()?);
-        Ok(Some(Self { pointer, lowest: declared.filter(|&lowest| top.is_some_and(|top| lowest < top)).unwrap_or(0) }))
+        let top = top.unwrap_or(0);
+        Ok(Some(Self { pointer, lowest: declared.filter(|&lowest| lowest < top).unwrap_or(0), top }))
     }
 
-    /// `guest` are the functions that were there before linking began.
-    pub fn add_checks(&self, linker: &mut Linker, guest: Vec<FuncId>) {
-        // The guest says this too, but perhaps only after main has used much of its stack.
-        let limit = linker.global("link.limit");
-        let initial = ConstExpr::i32_const(self.lowest.saturating_add(STACK_RESERVE) as i32);
-        linker.module.globals[limit as usize].source = GlobalSource::Init(initial.into());
+    /// Returns the most that a call of each function can take of the stack, where that is known.
+    pub fn add_checks_and_bound(&self, linker: &mut Linker, graph: &CallGraph) -> PerFunction<Option<u32>> {
+        let module = &*linker.module;
+        let callees = graph.callees(module);
+        let can_be_called_back = graph.targets.contents(Source::Reference).open
+            || module.exports.iter().any(|export| export.kind == ExportKind::Func && export.name != "_start");
+        let mut frames = module.functions.map(|_| Some(0));
+        super::host_calls::foreign(module).filter(|_| can_be_called_back).for_each(|import| frames[import] = None);
+        linker.initialise("link.main_top", ConstExpr::i32_const(self.top as i32));
+        self.add_checks(linker).into_iter().for_each(|(function, frame)| frames[function] = frame);
+        bounds::of(linker.module, graph, &callees, &frames)
+    }
 
+    /// Comes before anything else is linked. Returns the size of the frame of each function that has one.
+    fn add_checks(&self, linker: &mut Linker) -> Vec<(FuncId, Option<u32>)> {
+        // The guest says this too, but perhaps only after main has used much of its stack.
+        linker.initialise("link.limit", ConstExpr::i32_const(self.lowest.saturating_add(STACK_RESERVE) as i32));
+        let users = linker.module.functions_where(|_, uses| uses.touches_global(self.pointer));
         let helpers = Guard::ALL.map(|_| linker.module.reserve_function());
-        let users = guest.into_iter().filter(|&id| {
-            linker.module.functions[id].body().is_some_and(|body| body.uses().touches_global(self.pointer))
+        let found = linker.module.rewrite_with(users, |code| {
+            let (called, frame) = checks::add(code, self.pointer, helpers);
+            (called.contains(&true), (called, frame))
         });
-        let called = linker.module.rewrite_with(users.collect(), |code| {
-            let called = checks::add(code, self.pointer, helpers);
-            (called.contains(&true), called)
-        });
-        for guard in Guard::ALL.into_iter().filter(|&guard| called.iter().any(|(_, called)| called[guard as usize])) {
+        for guard in Guard::ALL.into_iter().filter(|&guard| found.iter().any(|(_, (called, _))| called[guard as usize]))
+        {
             linker.fill(helpers[guard as usize], guard.helper());
         }
+        found.into_iter().map(|(function, (_, frame))| (function, frame)).collect()
     }
 }
 
@@ -66,9 +79,8 @@ impl CStack {
 ///
 /// `report` is given that global, and makes the body that runs just before an overflow traps.
 pub fn check_stack_for_host<'a>(module: &mut Module<'a>, pointer: u32, report: impl Fn(u32) -> Body<'a>) -> u32 {
-    let guest = module.functions.ids().collect();
     let mut linker = Linker::new(module, wasm_fermata_runtime::CORE, Bindings::default());
-    CStack { pointer, lowest: 0 }.add_checks(&mut linker, guest);
+    CStack { pointer, lowest: 0, top: 0 }.add_checks(&mut linker);
     let limit = linker.global("link.limit");
     linker.finish_with(|_, _| report(limit));
     limit
@@ -101,25 +113,12 @@ fn by_use(module: &Module, imports: &Imports) -> Result<Option<u32>, SchedulerEr
 fn constant_arguments(module: &Module, function: FuncId, position: usize) -> Vec<Option<u32>> {
     let callers = module.functions_where(|_, uses| uses.direct_callees().any(|callee| callee == function));
     let found = module.inspect(callers, |code| {
-        let (mut stack, mut locals, mut arguments) =
-            (Stack::<Option<u32>>::default(), FxHashMap::default(), Vec::new());
-        for op in code.instrs.iter().map(|instr| instr.op) {
-            let operands = stack.operands(code, op);
-            match op {
-                Op::Set(local) | Op::Tee(local) => _ = locals.insert(local, operands[0]),
-                Op::Call(call) if call.callee == crate::ir::Callee::Direct(function) => {
-                    arguments.push(operands.get(position).copied().flatten())
-                }
-                Op::Open(_) | Op::Else(_) | Op::Catch(..) | Op::End(_) => locals = FxHashMap::default(),
-                _ => {}
+        let mut arguments = Vec::new();
+        constants::walk(code, |_, op, operands| {
+            if matches!(op, Op::Call(call) if call.callee == Callee::Direct(function)) {
+                arguments.push(operands.get(position).copied().flatten());
             }
-            let constant = match op {
-                Op::I32(value) => Some(value as u32),
-                Op::Get(local) | Op::Tee(local) => locals.get(&local).copied().flatten(),
-                _ => None,
-            };
-            stack.step(code, op, constant);
-        }
+        });
         arguments
     });
     found.into_iter().flat_map(|(_, arguments)| arguments).collect()
