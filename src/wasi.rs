@@ -3,15 +3,21 @@
 use std::num::NonZeroUsize;
 
 use wasmparser::{Operator, Parser, Payload};
-use wasmtime::{Config, Engine, Instance, InstancePre, Linker, Module, Store, WasmBacktraceDetails};
+use wasmtime::{AsContextMut, Caller, Config, Engine, Extern, Instance, InstancePre, Linker, Module, Store};
+use wasmtime::{WasmBacktrace, WasmBacktraceDetails};
 use wasmtime_wasi::p1;
 pub use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as abi, WasiSnapshotPreview1};
+use wasmtime_wasi::runtime::in_tokio;
 pub use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+use wiggle::GuestMemory;
 
 use crate::driver_exports::SUSPENDING_PREFIX;
 use crate::host::Error;
 pub use crate::host::wasi::inherit_stdio;
 use crate::{Mistake, Options};
+
+const SEED: &str = "fermata_seed";
 
 /// A compiled program that needs only WASI.
 pub struct Command(InstancePre<WasiP1Ctx>);
@@ -19,11 +25,37 @@ pub struct Command(InstancePre<WasiP1Ctx>);
 impl Command {
     /// Compiles a binary and links it. Only legacy exceptions, which wasmtime lacks, are translated first.
     pub fn load(wasm: &[u8]) -> Result<Self, Error> {
+        Self::load_for(&engine()?, wasm, |_| {})
+    }
+
+    /// As [`load`](Self::load), on an engine of the caller's. In a deadlock, `show_stack` is given the call stack of
+    /// each task, just after the scheduler has printed what that waits for.
+    pub fn load_for(engine: &Engine, wasm: &[u8], show_stack: fn(&WasmBacktrace)) -> Result<Self, Error> {
         let translate = || crate::transform(wasm, &Options::new().instrument(false).emit_exnref(true));
         let translated = has_legacy_exceptions(wasm).map_err(crate::Error::from)?.then(translate).transpose()?;
         let wasm = translated.as_ref().map_or(wasm, |output| &output.wasm);
-        let module = Module::new(&engine()?, wasm).map_err(Error::Wasmtime)?;
-        link_command(&linker(module.engine(), |context| context)?, &module).map(Self)
+        let module = Module::new(engine, wasm).map_err(Error::Wasmtime)?;
+        let mut linker = linker(engine, |context| context)?;
+        let write = move |caller: Caller<WasiP1Ctx>, fd, vectors, count, written| {
+            if (fd, vectors, count) == (2, 0, 0) {
+                show_stack(&WasmBacktrace::capture(&caller));
+            }
+            fd_write(caller, fd, vectors, count, written)
+        };
+        linker.func_wrap("wasi_snapshot_preview1", "fd_write", write).map_err(Error::Wasmtime)?;
+        link_command(&linker, &module).map(Self)
+    }
+
+    /// Whether it has green threads, and was instrumented with a [seed](Options::seed).
+    pub fn takes_seeds(&self) -> bool {
+        self.0.module().get_export(SEED).is_some()
+    }
+
+    /// As [`run`](Self::run), on the schedule that a seed chooses. It fails unless it [takes seeds](Self::takes_seeds).
+    pub fn run_with_seed(&self, context: WasiP1Ctx, seed: u64) -> wasmtime::Result<()> {
+        let (mut store, instance) = self.instantiate(context)?;
+        instance.get_typed_func::<u64, ()>(&mut store, SEED)?.call(&mut store, seed)?;
+        start(instance, &mut store)
     }
 
     /// Runs it to its end, on this thread, which must not be an async runtime's. `proc_exit` gives an [`I32Exit`].
@@ -36,6 +68,21 @@ impl Command {
         let mut store = Store::new(self.0.module().engine(), context);
         self.0.instantiate(&mut store).map(|instance| (store, instance))
     }
+}
+
+/// WASI's own, which a linker's entry cannot pass on to, since it looks for the memory of its caller.
+fn fd_write(mut caller: Caller<WasiP1Ctx>, fd: i32, vectors: i32, count: i32, written: i32) -> wasmtime::Result<i32> {
+    let (export, fuel) = (caller.get_export("memory"), caller.as_context_mut().hostcall_fuel());
+    let (mut memory, context) = match &export {
+        Some(Extern::SharedMemory(memory)) => (GuestMemory::Shared(memory.data()), caller.data_mut()),
+        Some(Extern::Memory(memory)) => {
+            let (bytes, context) = memory.data_and_store_mut(&mut caller);
+            (GuestMemory::Unshared(bytes), context)
+        }
+        _ => wasmtime::bail!("the module exports no `memory`"),
+    };
+    context.set_hostcall_fuel(fuel);
+    in_tokio(abi::fd_write(context, &mut memory, fd, vectors, count, written))
 }
 
 fn has_legacy_exceptions(wasm: &[u8]) -> wasmparser::Result<bool> {
@@ -81,10 +128,15 @@ pub(crate) fn link_command<T: 'static>(wasi: &Linker<T>, module: &Module) -> Res
 
 /// An engine with every feature that fermata accepts and wasmtime has.
 pub fn engine() -> Result<Engine, Error> {
+    Engine::new(&config()).map_err(Error::Wasmtime)
+}
+
+/// The settings of [`engine`].
+pub fn config() -> Config {
     let mut config = Config::new();
     config.wasm_gc(true).wasm_function_references(true).wasm_exceptions(true).wasm_tail_call(true);
     config.wasm_memory64(true).wasm_multi_memory(true).wasm_threads(true).shared_memory(true);
     config.wasm_wide_arithmetic(true).wasm_custom_page_sizes(true).wasm_branch_hinting(true);
     config.wasm_backtrace_details(WasmBacktraceDetails::Enable).wasm_backtrace_max_frames(NonZeroUsize::new(200));
-    Engine::new(&config).map_err(Error::Wasmtime)
+    config
 }

@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use crate::files;
 use crate::run::checkpoint::{self, CHECKPOINT, StopArgs, Stopper};
+use crate::run::engine::EngineArgs;
 use crate::wasi::DirectoryArgs;
 
 const AFTER_HELP: &str = "\
@@ -23,16 +24,20 @@ pub struct Args {
     /// The checkpoint
     file: PathBuf,
     #[command(flatten)]
+    engine: EngineArgs,
+    #[command(flatten)]
     stop: StopArgs,
     #[command(flatten)]
     directories: DirectoryArgs,
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let stopper = Stopper::new(args.stop)?;
-    let linker = checkpoint::linker()?;
-    let store = checkpoint::store(&linker, args.directories.builder()?.build_p1())?;
-    let call = linker.restore::<(), ()>(store, &files::read(&args.file, CHECKPOINT)?);
-    let call = call.with_context(|| format!("cannot resume {}", args.file.display()))?;
-    stopper.drive(call.finish_until(&stopper.trigger))
+    let stopper = Stopper::new(&args.stop)?;
+    args.engine.run(|engine| {
+        let linker = checkpoint::linker(engine)?;
+        let store = checkpoint::store(&linker, args.directories.builder()?.build_p1())?;
+        let call = linker.restore::<(), ()>(store, &files::read(&args.file, CHECKPOINT)?);
+        let call = call.with_context(|| format!("cannot resume {}", args.file.display()))?;
+        stopper.drive(call.finish_until(&stopper.trigger))
+    })
 }

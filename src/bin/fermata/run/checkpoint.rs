@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use wasm_fermata::host::{Data, Ending, Error, Linker, Trigger, Wasi, is_snapshot};
-use wasm_fermata::wasi::{self, WasiP1Ctx};
-use wasmtime::Store;
+use wasm_fermata::wasi::WasiP1Ctx;
+use wasmtime::{Engine, Store};
 
 use super::{signals, timeout};
 use crate::files::{self, Kind};
@@ -24,11 +24,11 @@ const SAVED_EXIT_CODE: u8 = 120;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 // The options that `run` and `resume` share.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct StopArgs {
     /// Stop the program after this long: seconds, or a number with ms, s, m or h
     #[arg(long, value_name = "DURATION", value_parser = timeout::parse)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// At the timeout, SIGINT or SIGTERM, save the program to this file, for `fermata resume`
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
@@ -42,14 +42,14 @@ pub struct Stopper {
 
 impl Stopper {
     /// Call it before the process has a second thread.
-    pub fn new(args: StopArgs) -> anyhow::Result<Self> {
+    pub fn new(args: &StopArgs) -> anyhow::Result<Self> {
         let trigger = Trigger::new();
         if let Some(path) = &args.checkpoint {
             check_destination(path).with_context(|| format!("cannot save a checkpoint to {}", path.display()))?;
             let trigger = trigger.clone();
             signals::on_termination(move || request(&trigger));
         }
-        Ok(Self { trigger, args })
+        Ok(Self { trigger, args: args.clone() })
     }
 
     pub fn saves(&self) -> bool {
@@ -91,8 +91,8 @@ fn request(trigger: &Trigger) {
     );
 }
 
-pub fn linker() -> Result<Linker<()>, Error> {
-    let mut linker = Linker::new(&wasi::engine()?);
+pub fn linker(engine: &Engine) -> Result<Linker<()>, Error> {
+    let mut linker = Linker::new(engine);
     linker.wasi()?;
     Ok(linker)
 }
