@@ -2,7 +2,7 @@
 # Installs whatever the tests and the benchmark need and this machine lacks. Debian's packages go to the
 # system, and the rest under $FERMATA_TOOLS (default: target/tools).
 #
-# Usage: scripts/tools.sh [debian] [rust] [node] [binaryen] [emscripten] [wasm-pack]     (default: all but wasm-pack)
+# Usage: scripts/tools.sh [debian] [rust] [node] [binaryen] [emscripten] [zig] [wasm-pack]     (default: all but wasm-pack)
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -77,6 +77,10 @@ emscripten() {
   from_conda_forge emscripten bin/emcc emscripten=4.0.9
 }
 
+zig() {
+  from_conda_forge zig bin/zig zig=0.15.2
+}
+
 wasm_pack() {
   from_conda_forge wasm-pack bin/wasm-pack wasm-pack=0.14.0
   [ ! -e "$tools/wasm-pack/bin/wasm-bindgen" ] || return 0
@@ -98,12 +102,12 @@ node_packages() {
     fail "cannot install the npm packages" "run: npm install --prefix $tools ${missing[*]}"
 }
 
-[ $# -gt 0 ] || set -- debian rust node binaryen emscripten
+[ $# -gt 0 ] || set -- debian rust node binaryen emscripten zig
 for group; do
   case $group in
-    debian | rust | binaryen | emscripten) "$group" ;;
+    debian | rust | binaryen | emscripten | zig) "$group" ;;
     node) node_packages ;;
     wasm-pack) wasm_pack ;;
-    *) fail "there is no group of tools named '$group'" "choose from debian, rust, node, binaryen, emscripten and wasm-pack" ;;
+    *) fail "there is no group of tools named '$group'" "choose from debian, rust, node, binaryen, emscripten, zig and wasm-pack" ;;
   esac
 done

@@ -12,5 +12,6 @@ mod optimise;
 mod snapshots;
 mod spec;
 mod tasks;
+mod threads;
 mod transform;
 mod verify;

@@ -117,7 +117,21 @@ fn a_full_buffer_is_named_and_can_be_raised() {
     fits("deep_wait 500 65536 20000");
     overflows("deep_wait 500 main 256", BUFFER);
     fits("deep_wait 500 main 20000");
-    fits("deep_wait 500 main 0");
+}
+
+#[test]
+fn a_buffer_grows_unless_it_was_given_a_size() {
+    fits("deep_wait 1500 main 0");
+    for guest in &BUILDS[1..] {
+        guest.run("deep_wait 5000 65536 0").success();
+        guest.run_on_node("deep_wait 5000 main 0").success();
+    }
+}
+
+#[test]
+fn an_overflow_names_the_task_and_its_size() {
+    expect_failure(&BUILDS[1].run("variable 9000 8192 0"), 122, &["(call) has 8192 bytes: stack overflow"]);
+    expect_failure(&BUILDS[1].run("deep_wait 500 main 256"), 122, &["main has 256 bytes: buffer overflow"]);
 }
 
 #[test]

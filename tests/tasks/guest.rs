@@ -1,10 +1,11 @@
 //! Builds the programs of guests/, and runs their scenarios.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use fermata_testkit::wasmtime::{Caller, Linker, Memory, Module, Store};
-use fermata_testkit::{Clang, Outcome, Wasi, compile, engine, tools};
+use fermata_testkit::{Clang, Outcome, TempDir, Wasi, compile, engine, run, tempdir, tools};
 use wasm_fermata::{OptLevel, Options, transform};
 use wasmtime_wasi::WasiCtxBuilder;
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
@@ -30,6 +31,23 @@ pub fn source(name: &str) -> PathBuf {
 
 pub fn fermata() -> Command {
     Command::new(env!("CARGO_BIN_EXE_fermata"))
+}
+
+/// Builds a crate named `guest` that uses `fermata-guest`, and returns the directory of the result.
+pub fn build_rust(source: &Path, crate_type: &str, profile: &str, flags: &str) -> (TempDir, PathBuf) {
+    let scratch = tempdir().unwrap();
+    let manifest = format!(
+        "[package]\nname = 'guest'\nedition = '2024'\n[lib]\ncrate-type = ['{crate_type}']\npath = {source:?}\n\
+         [dependencies]\nfermata-guest.path = {:?}\n[profile.release]\nstrip = true\n[workspace]",
+        tools::repository("runtime-wasm/guest"),
+    );
+    fs::write(scratch.path().join("Cargo.toml"), manifest).unwrap();
+    let mut cargo = Command::new(tools::installed("rust/bin/cargo"));
+    cargo.current_dir(&scratch).env("RUSTC", tools::installed("rust/bin/rustc")).env("RUSTFLAGS", flags);
+    cargo.args(["build", "--offline", "--target=wasm32-unknown-unknown", "--target-dir=target", "--profile", profile]);
+    run(&mut cargo).success();
+    let built = scratch.path().join("target/wasm32-unknown-unknown").join(profile.replace("dev", "debug"));
+    (scratch, built)
 }
 
 impl Guest {

@@ -24,9 +24,8 @@ const PRINTS_AND_SLEEPS: &str = r#"
     int main(void) { fermata_join(only_spawns()); }"#;
 
 #[test]
-fn only_waiting_blocks_whatever_the_import_options_say() {
-    let waits = Options::new().blocking(["wasi_snapshot_preview1.poll_oneoff"]);
-    for options in [Options::new(), Options::new().ignore_imports(true), waits] {
+fn of_the_calls_of_wasi_only_those_that_wait_block() {
+    for options in [Options::new(), Options::new().ignore_imports(true)] {
         let output = link_c(PRINTS_AND_SLEEPS, &options);
         let names = instrumented(&output);
         assert!(names.contains(&"nap") && names.contains(&"usleep"), "{names:?}");
@@ -92,12 +91,10 @@ fn refuses(module: &str, options: Options, expected: &str) {
 }
 
 #[test]
-fn the_scheduler_must_own_every_unwind() {
+fn what_would_bypass_the_scheduler_is_refused() {
     let plain = yielding(r#"(import "env" "fetch" (func))"#, "(memory 1)");
-    refuses(&plain, Options::new().blocking(["env.*"]), "`env.fetch` is listed as blocking");
     refuses(&plain, Options::new().ignore_indirect(true), "--ignore-indirect");
     refuses(&plain, Options::new().globals(Globals::Imported), "--import-globals");
-    refuses(&plain, Options::new().secondary_memory(1), "--secondary-memory");
     let with_controls = yielding(r#"(import "asyncify" "stop_unwind" (func))"#, "(memory 1)");
     refuses(&with_controls, Options::new(), "both `fermata` and `asyncify`");
 }

@@ -3,11 +3,13 @@
 #![cfg(unix)]
 
 mod failures;
-mod guest;
+pub mod guest;
+mod hazards;
 mod host_exceptions;
 mod interrupts;
 mod libc;
 mod linking;
+mod output;
 mod overflows;
 mod polling;
 mod reactors;

@@ -12,6 +12,7 @@ static GUEST: LazyLock<Guest> = LazyLock::new(|| Guest::build("polling.c", &[]))
 
 const WASI: &str = "wasi_snapshot_preview1";
 const SECOND: u64 = 1_000_000_000;
+const STDOUT: u32 = 1;
 const AGAIN: u32 = 6;
 const IO_ERROR: u32 = 29;
 const NONBLOCK: u8 = 4;
@@ -44,6 +45,9 @@ impl Host {
     }
 
     fn ready_at(&self, fd: u32) -> u64 {
+        if fd == STDOUT {
+            return 0;
+        }
         self.arrivals.get(&fd).and_then(|seconds| seconds.first()).map_or(u64::MAX, |second| second * SECOND)
     }
 
@@ -108,6 +112,15 @@ impl Host {
             let (memory, host) = memory_and_state(&mut caller);
             host.read(memory, fd, bytes_read)
         };
+        let sock_recv = |mut caller: Context, fd: u32, _: u32, _: u32, flags: u32, bytes_read: u32, _: u32| {
+            assert_eq!(flags, 0, "waiting for all would block every task");
+            let (memory, host) = memory_and_state(&mut caller);
+            host.read(memory, fd, bytes_read)
+        };
+        let sock_accept = |mut caller: Context, fd: u32, _: u32, accepted: u32| {
+            let (memory, host) = memory_and_state(&mut caller);
+            host.read(memory, fd, accepted)
+        };
         let take_a_second = |mut caller: Context, _: u32, _: u32| {
             caller.data_mut().1.now += SECOND;
             0
@@ -117,6 +130,8 @@ impl Host {
         embedding.linker.func_wrap(WASI, "fd_fdstat_get", fd_fdstat_get).unwrap();
         embedding.linker.func_wrap(WASI, "poll_oneoff", poll_oneoff).unwrap();
         embedding.linker.func_wrap(WASI, "fd_read", fd_read).unwrap();
+        embedding.linker.func_wrap(WASI, "sock_recv", sock_recv).unwrap();
+        embedding.linker.func_wrap(WASI, "sock_accept", sock_accept).unwrap();
         let outcome = embedding.start(&GUEST.module).0.success();
         (outcome.stdout.trim_end().to_owned(), embedding.store.data().1.polls)
     }
@@ -151,6 +166,12 @@ fn each_reader_wakes_when_its_own_descriptor_is_ready() {
         let host = Host { waits_for_all, ..Host::with(&[(5, &[3]), (31, &[1]), (32, &[4]), (1_000_000, &[2])]) };
         assert_eq!(host.run("read 5 31 32 1000000").0, "31:1@1 1000000:1@2 5:1@3 32:1@4");
     }
+}
+
+#[test]
+fn accept_and_recv_hold_up_only_their_own_task() {
+    let host = Host::with(&[(5, &[3]), (6, &[2]), (7, &[1, 4])]);
+    assert_eq!(host.run("sockets 5 6 7").0, "6:1@2 5:1@3 7:2@4");
 }
 
 #[test]

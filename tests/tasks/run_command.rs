@@ -56,6 +56,22 @@ fn a_program_gets_its_arguments_variables_directories_input_and_exit_code() {
 }
 
 #[test]
+fn the_engines_stack_can_be_raised() {
+    let scratch = tempdir().unwrap();
+    let module = scratch.path().join("deep.wat");
+    let text = r#"(module (func (export "_start") (drop (call $down (i32.const 1000000))))
+        (func $down (param i32) (result i32)
+            (drop (br_if 0 (i32.const 0) (i32.eqz (local.get 0))))
+            (i32.add (call $down (i32.sub (local.get 0) (i32.const 1))) (i32.const 1))))"#;
+    fs::write(&module, text).unwrap();
+    let with = |flags: &[&str]| run(fermata().arg("run").args(flags).arg(&module));
+    expect_failure(&with(&[]), 134, &["--engine-stack"]);
+    with(&["--engine-stack", "200M"]).success();
+    expect_failure(&with(&["--engine-stack", "9G"]), 2, &["up to 1G"]);
+    expect_failure(&with(&["--seeds", "1..2"]), 1, &["no threads"]);
+}
+
+#[test]
 fn a_trap_names_its_function() {
     let outcome = run_module(&[], r#"(module (func $broken unreachable) (func (export "_start") (call $broken)))"#);
     expect_failure(&outcome, 134, &["unreachable", "broken"]);

@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use fermata_testkit::Wasi;
+use wasm_fermata::Options;
 
-use crate::tasks::guest::{Guest, expect_output};
+use crate::tasks::guest::{Guest, expect_failure, expect_output, source};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| Guest::every_build("tasks.c", &["-Wl,--max-memory=16777216"]));
 
@@ -41,6 +42,7 @@ fn tasks_that_cannot_block_share_a_stack_unless_given_a_size() {
 #[test]
 fn a_failed_allocation_is_reported_and_harms_nothing() {
     prints("allocation_fails", "");
+    expect_failure(&BUILDS[1].run("no_room_for_a_buffer"), 122, &["out of memory"]);
 }
 
 #[test]
@@ -72,6 +74,29 @@ fn closing_or_freeing_a_channel_wakes_its_waiters() {
 #[test]
 fn select_takes_the_first_ready_case_or_times_out() {
     prints("selects", "");
+}
+
+#[test]
+fn a_condition_wakes_its_oldest_waiter_or_all_and_a_join_can_time_out() {
+    prints("conditions", "0 then 1 2");
+}
+
+#[test]
+fn once_makes_the_others_wait_and_a_group_waits_for_all() {
+    prints("groups", "once 0 1 2 done");
+}
+
+#[test]
+fn ten_thousand_idle_tasks_fit_in_a_small_memory() {
+    prints("idle_tasks_are_small", "");
+}
+
+#[test]
+fn a_program_built_with_an_earlier_header_keeps_its_sizes() {
+    let guest = Guest::new("earlier", &std::fs::read(source("earlier_header.wasm")).unwrap(), &Options::new());
+    let outcome = guest.run("");
+    assert_eq!(outcome.stdout, "5050\n");
+    expect_failure(&outcome, 122, &["has 128 bytes", "buffer overflow"]);
 }
 
 #[test]

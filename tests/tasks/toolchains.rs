@@ -8,7 +8,7 @@ use std::{env, fs};
 use fermata_testkit::{Clang, Wasi, compile, run, tempdir, tools};
 use wasm_fermata::{OptLevel, Options};
 
-use crate::tasks::guest::{Guest, expect_failure, fermata, source};
+use crate::tasks::guest::{Guest, build_rust, expect_failure, fermata, source};
 
 #[test]
 fn c_and_cxx_files_share_one_scheduler_without_warnings() {
@@ -85,31 +85,12 @@ fn the_guide_shows_the_cmake_example() {
 
 #[test]
 fn a_rust_guest_runs_and_its_overflow_is_named() {
-    let scratch = tempdir().unwrap();
-    let manifest = format!(
-        "[package]\nname = 'guest'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\npath = {:?}\n\
-         [dependencies]\nfermata-guest.path = {:?}\n[profile.release]\nstrip = true\n[workspace]",
-        source("guest.rs"),
-        tools::repository("runtime-wasm/guest"),
-    );
-    fs::write(scratch.path().join("Cargo.toml"), manifest).unwrap();
-    for (profile, directory, level) in [("dev", "debug", OptLevel::O0), ("release", "release", OptLevel::O2)] {
-        let mut cargo = Command::new(tools::installed("rust/bin/cargo"));
-        cargo.current_dir(&scratch).env("RUSTC", tools::installed("rust/bin/rustc")).env_remove("RUSTFLAGS");
-        cargo.args([
-            "build",
-            "--offline",
-            "--target=wasm32-unknown-unknown",
-            "--target-dir=target",
-            "--profile",
-            profile,
-        ]);
-        run(&mut cargo).success();
-        let built = scratch.path().join(format!("target/wasm32-unknown-unknown/{directory}/guest.wasm"));
-        let guest = Guest::new(profile, &fs::read(built).unwrap(), &Options::new().level(level));
+    for (profile, level) in [("dev", OptLevel::O0), ("release", OptLevel::O2)] {
+        let (_scratch, built) = build_rust(&source("guest.rs"), "cdylib", profile, "");
+        let guest = Guest::new(profile, &fs::read(built.join("guest.wasm")).unwrap(), &Options::new().level(level));
         for outcome in [guest.run(""), guest.run_on_node("")] {
             assert_eq!(outcome.stdout, "a0 b0 a1 b1 a2 b2 AB\nsum 45150\nsum 45150\nnow too deep\n", "{outcome:?}");
-            expect_failure(&outcome, 122, &["stack overflow"]);
+            expect_failure(&outcome, 122, &["(too deep) has 65536 bytes: stack overflow"]);
         }
     }
 }

@@ -1,11 +1,12 @@
 //! A Rust guest. It prints what happens, for the test to compare.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::rc::Rc;
 use std::time::Duration;
 
-use fermata_guest::{Builder, OutOfMemory, SendError, channel, set_main_buffer, sleep, spawn, yield_now};
+use fermata_guest::{Builder, Condvar, Once, OutOfMemory, SendError, WaitGroup};
+use fermata_guest::{channel, set_main_buffer, sleep, spawn, yield_now};
 
 #[link(wasm_import_module = "wasi_snapshot_preview1")]
 unsafe extern "C" {
@@ -65,6 +66,37 @@ fn unanswered_request() {
     assert_eq!(answer.recv(), None);
 }
 
+fn conditions() {
+    let shared = Rc::new((Cell::new(false), Condvar::new()));
+    let other = Rc::clone(&shared);
+    let waiter = spawn(move || other.1.wait_while(|| !other.0.get()));
+    assert!(!shared.1.wait_timeout(Duration::from_millis(1)));
+    shared.1.notify_all();
+    let waiter = waiter.join_timeout(Duration::from_millis(1)).unwrap_err();
+    shared.0.set(true);
+    shared.1.notify_one();
+    assert!(waiter.join_timeout(Duration::from_secs(600)).is_ok());
+}
+
+fn once_and_groups() {
+    static ONCE: Once = Once::new();
+    let (group, count) = (WaitGroup::new(), Rc::new(Cell::new(0)));
+    group.add(3);
+    for (group, count) in [(); 3].map(|()| (group.clone(), Rc::clone(&count))) {
+        spawn(move || {
+            ONCE.call_once(|| (yield_now(), count.set(100)).1);
+            count.set(count.get() + 1);
+            group.done();
+        });
+    }
+    group.wait();
+    assert_eq!(count.get(), 103);
+}
+
+fn descend(depth: u32) -> u32 {
+    if depth == 0 { (yield_now(), 0).1 } else { black_box(descend(depth - 1)) + depth }
+}
+
 fn memory() {
     assert_eq!(Builder::new().stack_size(usize::MAX).spawn(yield_now).err(), Some(OutOfMemory));
     assert_eq!(set_main_buffer(1 << 17), Ok(()));
@@ -87,8 +119,11 @@ extern "C" fn _start() {
     channels(4);
     rendezvous();
     unanswered_request();
+    conditions();
+    once_and_groups();
+    assert_eq!(Builder::new().stack_size(1 << 18).spawn(|| descend(2000)).unwrap().join(), 2001000);
     memory();
     Builder::new().stack_size(1 << 20).spawn(|| recurse(300)).unwrap().join();
     say("now too deep");
-    spawn(|| recurse(300)).join();
+    Builder::new().name("too deep").spawn(|| recurse(300)).unwrap().join();
 }

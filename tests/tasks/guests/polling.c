@@ -1,5 +1,6 @@
 /* For a scripted host, whose clock moves only when it is read or waited on. */
 #include <poll.h>
+#include <sys/socket.h>
 #include <wasi/api.h>
 
 #include "scenario.h"
@@ -51,6 +52,15 @@ static void *read_one(void *number) {
   return printf("%d:%d@%d ", fd, count, (int)(now() / FERMATA_SECOND)), NULL;
 }
 
+/* The first descriptor listens, and the others are connected. */
+static void *use_socket(void *number) {
+  char bytes[2];
+  struct sockaddr address;
+  int fd = atoi(descriptors[(intptr_t)number]);
+  int result = number ? recv(fd, bytes, 2, number == NUMBER(2) ? MSG_WAITALL : 0) : accept(fd, &address, &(socklen_t){sizeof address});
+  return printf("%d:%d@%d ", fd, result, (int)(now() / FERMATA_SECOND)), NULL;
+}
+
 static void *poll_all(void *unused) {
   struct pollfd fds[8];
   int count = 0;
@@ -66,6 +76,7 @@ int main(int argc, char **argv) {
   RUN(sleepers); RUN(many_sleepers); RUN(busy_neighbour);
   descriptors = argv + 2;
   if (!strcmp(argv[1], "read")) run_all(read_one, argc - 2);
+  if (!strcmp(argv[1], "sockets")) run_all(use_socket, argc - 2);
   if (!strcmp(argv[1], "poll")) run_all(poll_all, 2);
   return 0;
 }

@@ -78,7 +78,8 @@ static void allocation_fails(void) {
   CHECK(!fermata_spawn_sized(yield_once, NULL, 0, SIZE_MAX));
   CHECK(!fermata_chan_new(1 << 16, 1 << 16) && !fermata_set_main_buffer(1 << 28));
   fermata_task *last = NULL;
-  for (fermata_task *task; (task = fermata_spawn(yield_once, NULL));) last = task;
+  CHECK(fermata_set_main_buffer(1024));
+  for (fermata_task *task; (task = fermata_spawn_sized(yield_once, NULL, 65536, 1024));) last = task;
   fermata_join(last);
   CHECK(fermata_spawn(yield_once, NULL));
 }
@@ -195,9 +196,74 @@ static void selects(void) {
   CHECK(fermata_select(cases, 4, 0) == 2 && !cases[2].ok);
 }
 
+static fermata_mutex guard;
+static fermata_cond changed;
+static int stage;
+
+static void *await_stage(void *number) {
+  fermata_mutex_lock(&guard);
+  while (!stage) fermata_cond_wait(&changed, &guard);
+  printf("%d ", (int)(intptr_t)number);
+  return fermata_mutex_unlock(&guard), number;
+}
+
+static void conditions(void) {
+  fermata_task *tasks[3];
+  for (int i = 0; i < 3; i++) tasks[i] = fermata_spawn(await_stage, NUMBER(i));
+  fermata_mutex_lock(&guard);
+  CHECK(!fermata_cond_wait_timeout(&changed, &guard, MS) && !fermata_mutex_trylock(&guard));
+  stage = 1;
+  fermata_cond_signal(&changed);
+  fermata_mutex_unlock(&guard);
+  void *result = NULL;
+  CHECK(fermata_join_timeout(tasks[0], FERMATA_FOREVER, NULL) && !fermata_join_timeout(tasks[1], MS, &result));
+  printf("then ");
+  fermata_cond_broadcast(&changed);
+  CHECK(fermata_join_timeout(tasks[1], FERMATA_SECOND, &result) && result == NUMBER(1));
+  fermata_join(tasks[2]);
+}
+
+static fermata_wait_group group;
+static void set_up(void) { fermata_yield(), printf("once "); }
+
+static void *share_set_up(void *number) {
+  static fermata_once_flag flag;
+  fermata_once(&flag, set_up);
+  printf("%d ", (int)(intptr_t)number);
+  return fermata_wait_group_done(&group), NULL;
+}
+
+static void groups(void) {
+  fermata_wait_group_wait(&group);
+  fermata_wait_group_add(&group, 3);
+  for (int i = 0; i < 3; i++) fermata_detach(fermata_spawn(share_set_up, NUMBER(i)));
+  fermata_wait_group_wait(&group);
+  printf("done");
+}
+
+/* The tasks take all the memory before any has needed a buffer. */
+static void no_room_for_a_buffer(void) {
+  while (fermata_spawn(yield_once, NULL)) {}
+  fermata_yield();
+}
+
+static void *wait_for_close(void *unused) { return NUMBER(fermata_chan_recv(chan, NULL)); }
+
+/* The memory is limited to 16 MiB. */
+static void idle_tasks_are_small(void) {
+  chan = fermata_chan_new(0, 0);
+  for (int i = 0; i < 10000; i++) {
+    fermata_task *task = fermata_spawn(wait_for_close, NULL);
+    CHECK(task);
+    fermata_detach(task);
+  }
+  fermata_yield(), fermata_chan_close(chan), fermata_yield();
+}
+
 int main(int argc, char **argv) {
   RUN(order); RUN(current); RUN(errno_is_private); RUN(memory_is_reused); RUN(stacks_are_shared);
   RUN(allocation_fails); RUN(wait_and_notify); RUN(many_addresses); RUN(mutex); RUN(rendezvous);
-  RUN(buffered); RUN(closing_wakes); RUN(selects);
+  RUN(buffered); RUN(closing_wakes); RUN(selects); RUN(conditions); RUN(groups); RUN(idle_tasks_are_small);
+  RUN(no_room_for_a_buffer);
   return 2;
 }

@@ -3,6 +3,7 @@
 mod clock;
 mod node;
 mod suspend;
+mod threads;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -121,6 +122,16 @@ impl Wasi {
     /// Runs an instrumented binary module on Node, suspending and resuming it at every call of some imports.
     pub fn run_suspending_on_node(&self, wasm: &[u8], suspend: Suspend) -> Result<Run> {
         node::run(self, wasm, suspend)
+    }
+
+    /// Runs a binary module for wasi-threads on real threads, under Node. It gets only the arguments.
+    pub fn run_on_real_threads(&self, wasm: &[u8]) -> Result<Outcome> {
+        node::run_threads(self, wasm)
+    }
+
+    /// The same on wasmtime, for a program whose threads all return. It gives what that printed.
+    pub fn run_on_wasmtime_threads(&self, module: &Module) -> Result<String> {
+        threads::run(self, module)
     }
 
     fn on_wasmtime(&self, module: &Module, suspend: Option<Suspend>) -> Result<Run> {

@@ -1,12 +1,13 @@
-//! Runs a WASI guest on Node, through `node.mjs`.
+//! Runs a WASI guest on Node, through `node.mjs` or `threads.mjs`.
 
 use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use wasmparser::Validator;
 
 use super::{BUFFER_SIZE, Run, Suspend, Wasi};
-use crate::{run_with_input, tools};
+use crate::{Outcome, run_with_input, tools};
 
 pub(super) fn run(wasi: &Wasi, wasm: &[u8], suspend: Suspend) -> Result<Run> {
     let scratch = tempfile::tempdir()?;
@@ -31,4 +32,16 @@ pub(super) fn run(wasi: &Wasi, wasm: &[u8], suspend: Suspend) -> Result<Run> {
     let [nanoseconds, suspensions, peak_buffer] = figures.try_into().ok().context("node.mjs writes three figures")?;
     let time = Duration::from_nanos(nanoseconds);
     Ok(Run { outcome, time, cpu_time: time, suspensions, peak_buffer: peak_buffer as usize })
+}
+
+pub(super) fn run_threads(wasi: &Wasi, wasm: &[u8]) -> Result<Outcome> {
+    let scratch = tempfile::tempdir()?;
+    let module = scratch.path().join("guest.wasm");
+    fs::write(&module, wasm)?;
+    let memory = Validator::new().validate_all(wasm)?.as_ref().memory_at(0);
+    let pages = [memory.initial, memory.maximum.context("a shared memory has a maximum")?];
+
+    let mut command = tools::node();
+    command.arg("--no-turbo-fast-api-calls").arg(tools::repository("tests/kit/src/wasi/threads.mjs")).arg(module);
+    Ok(crate::run(command.args(pages.map(|pages| pages.to_string())).args(&wasi.args)))
 }
