@@ -49,6 +49,16 @@ static void all_at_once(void *(*entry)(void *)) {
   for (long i = 0; i < count; i++) fermata_join(tasks[i].task);
 }
 
+static void *receive(void *chan) { return fermata_chan_recv(chan, NULL), NULL; }
+
+static void park_on_a_channel(void) {
+  fermata_chan *chan = fermata_chan_new(0, 0);
+  for (long i = 0; i < count; i++) fermata_detach(spawn(receive, chan));
+  fermata_yield();
+  for (long i = 0; i < count; i++) fermata_chan_send(chan, NULL);
+  fermata_yield();
+}
+
 int main(int argc, char **argv) {
   if (argc != 3) return 2;
   count = atol(argv[2]);
@@ -62,6 +72,8 @@ int main(int argc, char **argv) {
     all_at_once(stay_alive);
   } else if (!strcmp(argv[1], "sleep")) {
     all_at_once(nap);
+  } else if (!strcmp(argv[1], "park")) {
+    park_on_a_channel();
   } else {
     return 2;
   }

@@ -15,6 +15,7 @@ mod subject;
 mod switch;
 mod table;
 mod tasks;
+mod threads;
 mod tool;
 
 use std::path::PathBuf;
@@ -65,6 +66,8 @@ enum Section {
     Switch,
     /// The scheduler's size, switches and scaling
     Tasks,
+    /// Green threads beside real ones
+    Threads,
     /// The tool's own CPU time and memory
     Tool,
     /// Functions of 3,000 and 30,000 parts
@@ -95,6 +98,7 @@ fn main() -> Result<()> {
             Section::Compile => comparison.compile(),
             Section::Switch => switch::run(&bench),
             Section::Tasks => tasks::run(&bench),
+            Section::Threads => threads::run(&bench),
             Section::Tool => tool::run(&bench),
             Section::Scaling => scaling::run(&bench),
             Section::Optimiser => optimiser::run(&bench),

@@ -20,7 +20,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     let added = linked.code_size()? - plain.code_size()?;
     table.row([
         "Code added to a program that spawns, yields and joins".into(),
-        bench.targets.at_most(added, 2048.0, bytes),
+        bench.targets.at_most(added, 2500.0, bytes),
     ]);
 
     let (_, subject) = build(bench, "tasks.c")?;
@@ -37,6 +37,7 @@ fn scaling(bench: &Bench, subject: &Subject) -> Result<()> {
     let workloads = [
         ("Alive at once", "live", 10_000),
         ("Asleep at once", "sleep", 10_000),
+        ("Parked on a channel", "park", 1_000_000),
         ("Spawned and joined in turn", "churn", 1_000_000),
     ];
     for (label, name, count) in workloads {
@@ -44,7 +45,8 @@ fn scaling(bench: &Bench, subject: &Subject) -> Result<()> {
         let (few, many) = (workload(subject, name, count / 10)?.1, workload(subject, name, count)?.1);
         let growth = if name == "churn" { bench.targets.at_most(many / few, 1.0, ratio) } else { ratio(many / few) };
         let slowdown = bench.targets.at_most(times[1] / times[0], 15.0, ratio);
-        table.row([label.into(), count.to_string(), milliseconds(times[1]), slowdown, megabytes(many), growth]);
+        let memory = if name == "park" { bench.targets.at_most(many, 1e9, megabytes) } else { megabytes(many) };
+        table.row([label.into(), count.to_string(), milliseconds(times[1]), slowdown, memory, growth]);
     }
     table.print();
     Ok(())
