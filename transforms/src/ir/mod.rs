@@ -353,7 +353,9 @@ impl<'a> Module<'a> {
 
     /// Sets an id aside, so that passes in parallel can call a function that is added only if one does.
     pub fn reserve_function(&mut self) -> FuncId {
-        self.functions.push(Function::new(TypeId(0), Definition::Removed))
+        // Any type will do that is a function's, which the first of all need not be.
+        let ty = self.functions.iter().next().map_or(TypeId(0), |first| first.ty);
+        self.functions.push(Function::new(ty, Definition::Removed))
     }
 
     /// Gives a reserved function its definition.
