@@ -9,7 +9,7 @@ use super::machine::{Birth, Machine};
 use super::snapshot::format::{self, Envelope, Source};
 use super::snapshot::{self, Lineage};
 use super::stacks::StackPlan;
-use super::suspender::BUFFER_PAGES;
+use super::suspender::buffer_pages;
 use super::{Data, Error, Instance, Linker, Suspended, references};
 use crate::{Globals, Options, Output, Suspender};
 
@@ -28,7 +28,8 @@ impl<T> Program<T> {
     pub(super) fn new(linker: Linker<T>, input: &[u8], options: Options) -> Result<Self, Error> {
         let binary = crate::to_binary(input)?;
         let options = options.ignore_imports(true).blocking(&linker.blocking);
-        let options = options.instrument(true).globals(Globals::Private).secondary_memory(BUFFER_PAGES);
+        let options =
+            options.instrument(true).globals(Globals::Private).secondary_memory(buffer_pages(linker.engine()));
         // Wasmtime has no legacy exceptions.
         let options = options.emit_exnref(true);
         let explanation = crate::explain(&binary, &options)?;

@@ -4,12 +4,10 @@ use std::any::Any;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use wasmtime::{AsContext, AsContextMut, Caller, Memory, Result, Store, TypedFunc, bail, format_err};
+use wasmtime::{AsContext, AsContextMut, Caller, Engine, Memory, Result, Store, TypedFunc, bail, format_err};
 
 use super::{Data, wasi};
 
-/// 16 MiB, of which only the part in use is committed. Wasmtime's whole stack is 512 KiB by default.
-pub const BUFFER_PAGES: u64 = 256;
 const HEADER: u32 = 0;
 const FRAMES: usize = 16;
 
@@ -18,6 +16,12 @@ const ASTRAY: &str = "a rewind arrived at another import: a function on the stac
 /// What an import's future gave. Only that import knows the type.
 pub type Answer = Box<dyn Any + Send>;
 pub type Wait = Pin<Box<dyn Future<Output = Result<Answer>> + Send>>;
+
+/// Room for all the frames that fit on the engine's stack, and at least 16 MiB. Only the part in use is committed.
+pub fn buffer_pages(engine: &Engine) -> u64 {
+    const PAGE: u64 = 1 << 16;
+    (engine.get_max_wasm_stack() as u64 / PAGE * 2).clamp(256, PAGE - 1)
+}
 
 #[derive(Default)]
 pub enum Phase {

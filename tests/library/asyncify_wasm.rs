@@ -3,6 +3,8 @@
 use fermata_testkit::{Clang, run, tempdir, tools};
 use wasm_fermata::{OptLevel, Options, transform};
 
+use crate::library::workers::{KINDS, POLL, SUMMED};
+
 /// It waits inside recursion and inside a callback from libc.
 const SOURCE: &str = r#"
     #include <stdlib.h>
@@ -33,5 +35,23 @@ fn awaits_our_exports_on_node() {
         node.arg(tools::repository("tests/library/asyncify_wasm.cjs"));
         node.arg(tools::installed("node_modules/asyncify-wasm")).arg(module);
         assert_eq!(run(&mut node).success().stdout, "sorted 9654321\ntree 10.125 after 16 waits\n", "{level:?}");
+    }
+}
+
+#[test]
+fn a_program_with_tasks_or_threads_waits_as_a_whole() {
+    let directory = tempdir().unwrap();
+    for kind in KINDS {
+        let input = kind.build("sum");
+        for (level, blocking) in [(OptLevel::O0, &["env.wait"][..]), (OptLevel::O2, &["env.wait", POLL])] {
+            let (module, options) =
+                (directory.path().join("app.wasm"), kind.options().level(level).blocking(blocking.to_vec()));
+            std::fs::write(&module, transform(&input, &options).unwrap().wasm).unwrap();
+            let mut node = tools::node();
+            node.arg(tools::repository("tests/library/asyncify_wasm_tasks.cjs"));
+            node.arg(tools::installed("node_modules/asyncify-wasm")).arg(module).args(&blocking[1..]);
+            let idled = blocking.contains(&POLL);
+            assert_eq!(run(&mut node).success().stdout, format!("{SUMMED}1 at once, idled: {idled}\n"), "{kind:?}");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod asyncify_wasm;
+mod awaiting;
 mod checkpoints;
 mod examples;
 mod features;
@@ -10,8 +11,10 @@ mod host;
 mod legacy_exceptions;
 mod resume_command;
 mod sandbox;
+mod saved_tasks;
 mod saved_wasi;
 mod snapshots;
 mod stacks;
 mod wasi;
 mod wasm_opt;
+mod workers;

@@ -7,6 +7,8 @@ use std::process::{Child, Command, Stdio};
 
 use fermata_testkit::{Clang, Outcome, TempDir, run, tempdir};
 
+use crate::library::workers::{KINDS, Kind, flooded};
+
 const SAVED: i32 = 120;
 
 struct Job(TempDir);
@@ -110,7 +112,29 @@ fn a_full_pipe_delays_no_checkpoint_and_no_output_is_repeated() {
     let mut output = String::from("0\n");
     child.stdout.unwrap().read_to_string(&mut output).unwrap();
     output += &job.run("resume saved").success().stdout;
-    assert!(output == (0..50000).map(|line| format!("{line}\n")).collect::<String>());
+    assert!(output == flooded());
+}
+
+#[test]
+fn a_full_pipe_stalls_only_its_writer_whose_queued_output_is_saved() {
+    for kind in KINDS {
+        let job = Job::new(kind.build("flood"));
+        for line in ["run app", "run --checkpoint saved app"] {
+            let mut child = job.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            let mut messages = BufReader::new(child.stderr.take().unwrap()).lines();
+            assert!(messages.any(|message| message.unwrap() == "awake"), "{kind:?}: {line}");
+            let is_saved = line.contains("saved");
+            if is_saved {
+                save_by("TERM", &mut child);
+            }
+            let mut output = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+            if is_saved {
+                assert!(output.len() < flooded().len());
+                output += &job.run("resume saved").success().stdout;
+            }
+            assert!(output == flooded(), "{kind:?}: {line}");
+        }
+    }
 }
 
 #[test]
@@ -144,6 +168,40 @@ fn what_would_lose_the_work_is_refused_before_it_begins() {
     let changes_table = r#"(table 1 funcref) (func (export "_start") (table.set (i32.const 0) (ref.null func)))"#;
     Job::new(changes_table).refuses("run --checkpoint saved app", "it changes tables");
     assert_eq!(Job::new(r#"(func (export "_start") unreachable)"#).run("run --checkpoint saved app").code, 134);
+}
+
+#[test]
+fn a_deadlock_shows_its_call_stacks() {
+    let outcome = Job::new(Kind::Tasks.build("deadlock")).run("run --checkpoint saved app");
+    assert!(outcome.code == 121 && outcome.stderr.contains("!join_next"), "{outcome:?}");
+}
+
+#[test]
+fn whatever_fits_on_the_engines_stack_can_be_saved() {
+    let (vectors, loads) =
+        (" v128".repeat(16), (1..=16).map(|local| format!("(local.set {local} (v128.load (i32.const {local})))")));
+    let stores = (1..=16).map(|local| format!("(v128.store (i32.const {local}) (local.get {local}))"));
+    // Its frames take 25 MB.
+    let job = Job::new(format!(
+        r#"(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+        (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+        (memory (export "memory") 1)
+        (data (i32.const 100) "\6c\00\00\00\01\00\00\00\n")
+        (func $descend (param $depth i32) (local{vectors})
+            {}
+            (if (local.get $depth)
+                (then (call $descend (i32.sub (local.get $depth) (i32.const 1))))
+                (else
+                    (drop (call $write (i32.const 1) (i32.const 100) (i32.const 1) (i32.const 200)))
+                    (drop (call $read (i32.const 0) (i32.const 100) (i32.const 1) (i32.const 200)))))
+            {})
+        (func (export "_start") (call $descend (i32.const 100000)))"#,
+        String::from_iter(loads),
+        String::from_iter(stores),
+    ));
+    save_by("TERM", &mut job.spawn("run --engine-stack 64M --checkpoint saved app", Stdio::piped()));
+    assert!(job.run("resume saved").stderr.contains("--engine-stack"));
+    job.run("resume --engine-stack 64M saved").success();
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::convert::identity;
 use std::sync::Arc;
 
-use wasmtime::{AsContextMut, Caller, Extern, Result, bail, format_err};
+use wasmtime::{AsContextMut, Caller, Extern, Result, WasmBacktrace, bail, format_err};
 use wasmtime_wasi::I32Exit;
 use wasmtime_wasi::p1::types::{Ciovec, Clockid, Errno, Event};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as abi, WasiSnapshotPreview1};
@@ -149,6 +149,12 @@ fn define_read<T>(linker: &mut Linker<T>) -> Result<(), Error> {
 
 fn define_write<T>(linker: &mut Linker<T>) -> Result<(), Error> {
     let start = |caller: &mut Caller<'_, Data<T>>, (fd, vectors, count, result): Vectored| {
+        // With this empty write, the scheduler says that a deadlocked task is on the stack.
+        if let ((2, 0, 0), Some(show)) =
+            ((fd, vectors, count), caller.data().wasi.as_ref().and_then(|wasi| wasi.show_stack))
+        {
+            show(&WasmBacktrace::capture(&caller));
+        }
         transfer(enter(caller, |wasi, memory| {
             let Some(stream @ 1..) = stream(wasi, fd) else {
                 let fd = wasi.host(fd);

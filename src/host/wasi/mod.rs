@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::sync::{Arc, Weak};
 
+use wasmtime::WasmBacktrace;
 use wasmtime::component::Resource;
 use wasmtime_wasi::cli::WasiCliView;
 use wasmtime_wasi::filesystem::{self, WasiFilesystemView};
@@ -50,6 +51,7 @@ pub struct Wasi {
     /// The numbers that the guest knows files by, where a restore has changed them.
     inodes: HashMap<u64, u64>,
     claims: Vec<restore::Claim>,
+    show_stack: Option<fn(&WasmBacktrace)>,
 }
 
 /// A directory that the host gave. It stays open here even if the guest closes it.
@@ -78,6 +80,7 @@ impl Wasi {
             repeated_poll: None,
             inodes: HashMap::new(),
             claims: Vec::new(),
+            show_stack: None,
         }
     }
 
@@ -87,6 +90,13 @@ impl Wasi {
     #[must_use]
     pub fn stdin(mut self, file: File) -> Self {
         self.streams.input = streams::Input::File(Arc::new(file));
+        self
+    }
+
+    /// In a deadlock, `show` is given the call stack of each task, just after the scheduler has said what that waits for.
+    #[must_use]
+    pub fn show_stacks(mut self, show: fn(&WasmBacktrace)) -> Self {
+        self.show_stack = Some(show);
         self
     }
 

@@ -92,7 +92,7 @@ impl Wasi {
         match &file.contents {
             Contents::Unlinked { .. } | Contents::RemovedDirectory => self.recreate(file, openings).map_err(|error| {
                 let message = format!("cannot make a temporary copy of the unlinked file {name}: {error}");
-                Mistake::new(message, "make the directory that it was in writable")
+                Mistake::new(message, "give the program's directories with the right to write")
             }),
             _ if openings.iter().any(|(_, opening)| opening.writes) && !self.claim(&place, &file.contents) => {
                 let message = format!("the open file {name} is in use by a program that was resumed before");

@@ -9,7 +9,7 @@ mod segments;
 use wasm_encoder::ExportKind;
 pub use wasm_fermata_runtime::STACK_RESERVE;
 
-use crate::analysis::{Analysis, Selection, stack_pointer};
+use crate::analysis::{Analysis, Runtime, Selection, stack_pointer};
 use crate::ir::{Body, Export, FuncId, GlobalSource, Module};
 use crate::scheduler;
 
@@ -73,8 +73,10 @@ impl Driver {
             export(module, STACK_LIMIT.into(), ExportKind::Global, limit);
         }
         let analysis = Analysis::new(module, selection);
+        // The scheduler's wrappers end its own unwinds, and pass the host's on.
+        let can_suspend = |id| analysis.reason(id).is_some() || analysis.runtime(id) == Some(Runtime::Bottom);
         for export in &mut module.exports {
-            if export.kind == ExportKind::Func && analysis.reason(FuncId(export.index)).is_some() {
+            if export.kind == ExportKind::Func && can_suspend(FuncId(export.index)) {
                 export.name = format!("{SUSPENDING_PREFIX}{}", export.name).into();
             }
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use wasm_fermata::host::{Data, Ending, Error, Linker, Trigger, Wasi, is_snapshot};
 use wasm_fermata::wasi::WasiP1Ctx;
-use wasmtime::{Engine, Store};
+use wasmtime::{Engine, Store, Trap};
 
 use super::{signals, timeout};
 use crate::files::{self, Kind};
@@ -77,6 +77,9 @@ impl Stopper {
             (Ok(_), _) => Ok(ExitCode::SUCCESS),
             (Err(Error::Exit(code)), _) => Ok(super::exited(code)),
             (Err(Error::Trap(trap) | Error::StackOverflow(trap)), _) => Ok(super::stopped(&trap)),
+            (Err(Error::TrapWhileSuspending(trap)), _) if trap.downcast_ref() == Some(&Trap::StackOverflow) => {
+                Ok(super::stopped(&trap))
+            }
             (Err(error), _) => Err(error.into()),
         }
     }
@@ -100,7 +103,7 @@ pub fn linker(engine: &Engine) -> Result<Linker<()>, Error> {
 pub fn store(linker: &Linker<()>, context: WasiP1Ctx) -> anyhow::Result<Store<Data<()>>> {
     let stdin =
         same_file::Handle::stdin().and_then(|stdin| stdin.as_file().try_clone()).context("cannot read stdin")?;
-    Ok(Store::new(linker.engine(), Data::new(()).with_wasi(Wasi::new(context).stdin(stdin))))
+    Ok(Store::new(linker.engine(), Data::new(()).with_wasi(Wasi::new(context).stdin(stdin).show_stacks(super::show))))
 }
 
 /// Finds out now what would otherwise lose all the program's work.
