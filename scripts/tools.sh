@@ -29,6 +29,7 @@ debian() {
     clang-19 lld-19 llvm-19 wasi-libc libclang-rt-19-dev-wasm32 libc++-19-dev-wasm32 libc++abi-19-dev-wasm32
     cmake make csmith libcsmith-dev
   )
+  command -v chromium >/dev/null || wanted+=(chromium)
   command -v node >/dev/null || wanted+=(nodejs)
   command -v npm >/dev/null || wanted+=(npm)
   python3 -m pip --version >/dev/null 2>&1 || wanted+=(python3-pip)

@@ -1,9 +1,12 @@
-//! The code that wasm-fermata links into programs, and the C header of its task scheduler.
+//! The code that wasm-fermata links into programs, the C header of its task scheduler, and a host in JavaScript.
 
 #![warn(missing_docs)]
 
 /// The text of `fermata.h`.
 pub const HEADER: &str = include_str!("../include/fermata.h");
+
+/// The text of `fermata.mjs`.
+pub const JAVASCRIPT_HOST: &str = include_str!("../js/fermata.mjs");
 
 /// The scheduler, as a binary module. `core/imports.wat` says what it expects of the linker.
 pub const CORE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/core.wasm"));

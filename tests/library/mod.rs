@@ -8,6 +8,7 @@ mod examples;
 mod features;
 mod guests;
 mod host;
+mod javascript_host;
 mod legacy_exceptions;
 mod resume_command;
 mod sandbox;

@@ -3,6 +3,9 @@
 /// The text of `fermata.h`, which gives C and C++ programs tasks, channels and inlining hints.
 pub const C_HEADER: &str = wasm_fermata_runtime::HEADER;
 
+/// The text of `fermata.mjs`, a host in JavaScript under which only the task that calls an import waits for it.
+pub const JAVASCRIPT_HOST: &str = wasm_fermata_runtime::JAVASCRIPT_HOST;
+
 /// Why the scheduler stopped a program. It prints a message, and exits through WASI with the failure's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
