@@ -7,7 +7,7 @@ use std::path::Path;
 use std::{env, fs};
 
 const CORE: &str =
-    "imports tasks dispatch buffers waits timers descriptors libc output host threads heap seeds stack stop";
+    "imports tasks dispatch buffers cuts waits timers descriptors libc output host threads heap seeds stack stop";
 
 fn main() {
     println!("cargo::rerun-if-changed=core");

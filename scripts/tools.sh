@@ -2,7 +2,8 @@
 # Installs whatever the tests and the benchmark need and this machine lacks. Debian's packages go to the
 # system, and the rest under $FERMATA_TOOLS (default: target/tools).
 #
-# Usage: scripts/tools.sh [debian] [rust] [node] [binaryen] [emscripten] [zig] [wasm-pack]     (default: all but wasm-pack)
+# Usage: scripts/tools.sh [debian] [rust] [node] [binaryen] [emscripten] [zig] [wasm-pack] [node26]
+# The default is all but the last two.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -82,6 +83,10 @@ zig() {
   from_conda_forge zig bin/zig zig=0.15.2
 }
 
+node26() {
+  from_conda_forge node26 bin/node nodejs=26
+}
+
 wasm_pack() {
   from_conda_forge wasm-pack bin/wasm-pack wasm-pack=0.14.0
   [ ! -e "$tools/wasm-pack/bin/wasm-bindgen" ] || return 0
@@ -106,9 +111,9 @@ node_packages() {
 [ $# -gt 0 ] || set -- debian rust node binaryen emscripten zig
 for group; do
   case $group in
-    debian | rust | binaryen | emscripten | zig) "$group" ;;
+    debian | rust | binaryen | emscripten | zig | node26) "$group" ;;
     node) node_packages ;;
     wasm-pack) wasm_pack ;;
-    *) fail "there is no group of tools named '$group'" "choose from debian, rust, node, binaryen, emscripten, zig and wasm-pack" ;;
+    *) fail "there is no group of tools named '$group'" "choose from debian, rust, node, binaryen, emscripten, zig, wasm-pack and node26" ;;
   esac
 done

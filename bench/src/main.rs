@@ -14,6 +14,7 @@ mod setup;
 mod subject;
 mod switch;
 mod table;
+mod task_switch;
 mod tasks;
 mod threads;
 mod tool;
@@ -66,6 +67,8 @@ enum Section {
     Switch,
     /// The scheduler's size, switches and scaling
     Tasks,
+    /// A switch between tasks at any depth, beside JSPI and fibers
+    TaskSwitch,
     /// Green threads beside real ones
     Threads,
     /// The tool's own CPU time and memory
@@ -98,6 +101,7 @@ fn main() -> Result<()> {
             Section::Compile => comparison.compile(),
             Section::Switch => switch::run(&bench),
             Section::Tasks => tasks::run(&bench),
+            Section::TaskSwitch => task_switch::run(&bench),
             Section::Threads => threads::run(&bench),
             Section::Tool => tool::run(&bench),
             Section::Scaling => scaling::run(&bench),

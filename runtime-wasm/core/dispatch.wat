@@ -6,6 +6,7 @@
 ;; The task whose frames are on the engine's stack, also where it may not wait, or CHOOSING.
 (global $running (mut i32) (i32.const 0))
 
+;; An engine may not inline, so what happens at every switch is written out here.
 ;; It returns with main's rewind started, or in an unwind of the host's. The rewind of that calls it again.
 (func $run_others (export "link.run_others")
   (local $task i32) (local $result i32)
@@ -21,19 +22,51 @@
                 (br $chosen)))
             (global.set $is_switching (i32.const 0))
             (global.set $running (i32.const @CHOOSING))))
-        (if (local.get $task) (then (call $put_away (local.get $task)))))
+        (br_if $choose (i32.eqz (local.get $task)))
+        (call $save (local.get $task))
+        (global.set $current (i32.const 0))
+        (if (global.get $uses_cuts)
+          (then
+            (global.set $aim (i32.const 0))
+            (if (global.get $offered) (then (call $cut (local.get $task))))))
+        ;; The margin keeps a task whose depth varies a little from allocating at each switch.
+        (if (global.get $uses_allocation)
+          (then
+            (br_if 0
+              (i32.le_u
+                (i32.sub (i32.load offset=@task.end (local.get $task)) (i32.load offset=@task.position (local.get $task)))
+                (i32.const 512)))
+            (br_if 0 (i32.load8_u offset=@task.is_fixed (local.get $task)))
+            (call $trim_buffer (local.get $task))))
+        (if (global.get $uses_threads) (then (call $recall_deferred))))
       (local.set $task (call $choose))
       (if (global.get $uses_host_unwinds) (then (if (call $get_state) (then (return)))))
       (call $restore (local.get $task))
       (global.set $current (local.get $task))
       (global.set $running (local.get $task))
-      (if (i32.load offset=@task.started (local.get $task))
+      (if (global.get $uses_cuts)
+        (then
+          ;; One switch in sixteen, which this step spreads evenly over any number of tasks.
+          (global.set $planned_cut (i32.const 0))
+          (global.set $cut_dial (i32.add (global.get $cut_dial) (i32.const 0x9e3779b9)))
+          (if (i32.or (i32.lt_u (global.get $cut_dial) (i32.const 0x10000000)) (global.get $is_reporting))
+            (then (call $plan_cut (local.get $task))))))
+      (if (i32.load8_u offset=@task.started (local.get $task))
         (then
           (if (global.get $uses_host_unwinds) (then (global.set $is_switching (i32.const 1))))
           (call $start_rewind (local.get $task))))
-      (if (i32.eq (local.get $task) (global.get $main)) (then (return)))
-      (i32.store offset=@task.started (local.get $task) (i32.const 1)))
+      (i32.store8 offset=@task.started (local.get $task) (i32.const 1)))
     (block $called
+      (if (global.get $uses_cuts)
+        (then
+          (loop $callers
+            (br_if 1 (i32.eqz (local.tee $result (i32.load16_u offset=@task.cut (local.get $task)))))
+            (call $resume (local.get $result))
+            (br_if $called (call $get_state))
+            (call $prepare_return (local.get $task))
+            (call $start_rewind (local.get $task))
+            (br $callers))))
+      (if (i32.eq (local.get $task) (global.get $main)) (then (return)))
       (if (global.get $uses_threads)
         (then
           (if (i32.load8_u offset=@task.kind (local.get $task))
@@ -56,19 +89,16 @@
     (local.set $task (i32.const 0))
     (br $next)))
 
-(func $put_away (param $task i32)
-  (call $save (local.get $task))
-  (global.set $current (i32.const 0))
-  (if (global.get $uses_allocation) (then (call $trim_buffer (local.get $task))))
-  (if (global.get $uses_threads) (then (call $recall_deferred))))
-
 ;; Takes the next task out of the queue, and waits for one if need be.
 (func $choose (result i32)
   (local $task i32)
   (loop $next
     (if (global.get $uses_timers)
       (then
-        (call $check_events)
+        (block $checked
+          (if (global.get $uses_host_parks) (then (call $check_events) (br $checked)))
+          (if (i32.or (i32.load offset=@shared.timers (global.get $main)) (global.get $first_watcher))
+            (then (call $check_events))))
         (if (global.get $yielder) (then (call $enqueue (global.get $yielder))))
         (global.set $yielder (i32.const 0))))
     (if (global.get $uses_waits)

@@ -32,8 +32,10 @@
   (global.set $entered (i32.const 0))
   (global.set $current (i32.const 0)))
 
-;; Whether the host is rewinding into another task, or into the scheduler.
+;; Whether the host is rewinding into another task, into the scheduler, or into main below a cut.
 (func $is_elsewhere (export "link.is_elsewhere") (result i32)
+  (if (global.get $uses_cuts)
+    (then (if (global.get $main) (then (if (call $cut_of (global.get $main)) (then (return (i32.const 1))))))))
   (i32.ne (global.get $running) (global.get $main)))
 
 ;; Whether the host is calling back. An export that only might be pre-empted can then run to its end.

@@ -20,6 +20,7 @@
 (import "uses" "output" (global $uses_output i32))
 (import "uses" "names" (global $uses_names i32))
 (import "uses" "reasons" (global $uses_reasons i32))
+(import "uses" "cuts" (global $uses_cuts i32))
 (import "uses" "fuel" (global $uses_fuel i32))
 ;; The scheduler can allocate: from the guest's allocator, or with threads from a heap of its own.
 (import "uses" "allocation" (global $uses_allocation i32))
@@ -54,6 +55,8 @@
 
 ;; The linker writes these for each guest.
 (import "written" "say_entry" (func $say_entry (param $slot i32)))
+(import "written" "resume" (func $resume (param $function i32)))
+(import "written" "rethrow" (func $rethrow))
 (import "written" "save_globals" (func $save_globals (param $to i32)))
 (import "written" "load_globals" (func $load_globals (param $from i32)))
 (import "written" "start_thread" (func $start_thread (param $id i32) (param $argument i32)))

@@ -4,7 +4,9 @@
 (func $sched_yield (export "wasi.sched_yield") (result i32)
   (if (global.get $current)
     (then
-      (call $give_way)
+      (block $queued
+        (if (global.get $uses_timers) (then (global.set $yielder (global.get $current)) (br $queued)))
+        (call $enqueue (global.get $current)))
       (call $switch_in_library)
       (if (global.get $uses_output) (then (call $settle)))))
   (i32.const 0))

@@ -27,7 +27,7 @@
   (global.set $current (select (local.get $region) (i32.const 0) (i32.eq (global.get $entered) (i32.const 1))))
   (i64.store offset=@shared.waiters (local.get $region) (i64.const 0))
   (call $prepare (local.get $region) (i32.const @shared.size) (i32.sub (local.get $size) (i32.const @shared.size)))
-  (i32.store offset=@task.started (local.get $region) (i32.const 1)))
+  (i32.store8 offset=@task.started (local.get $region) (i32.const 1)))
 
 (func $set_errno (export "fermata.set_errno") (param $errno i32)
   (global.set $errno
@@ -73,17 +73,16 @@
 (func $switch
   (if (global.get $uses_host_unwinds) (then (global.set $is_switching (i32.eqz (call $get_state)))))
   (if (call $get_state) (then (return (call $stop_rewind))))
+  (if (global.get $uses_cuts) (then (global.set $aim (global.get $planned_cut))))
   (call $start_unwind (global.get $current)))
 
 (func $yield (export "fermata.yield")
   (br_if 0 (i32.eqz (global.get $current)))
-  (call $give_way)
+  (block $queued
+    (if (global.get $uses_timers) (then (global.set $yielder (global.get $current)) (br $queued)))
+    (call $enqueue (global.get $current)))
   (call $switch)
-  (if (global.get $uses_output) (then (call $settle))))
-
-(func $give_way
-  (if (global.get $uses_timers) (then (return (global.set $yielder (global.get $current)))))
-  (call $enqueue (global.get $current)))
+  (if (global.get $uses_output) (then (if (global.get $queues) (then (call $settle))))))
 
 (func $enqueue (param $task i32)
   (i32.store offset=@task.next (local.get $task) (i32.const 0))

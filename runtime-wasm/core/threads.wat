@@ -136,7 +136,7 @@
   (if (i32.load offset=@task.holds (global.get $current)) (then (return (global.set $fuel (i32.const 0)))))
   (br_if 0 (i32.eqz (i32.or (global.get $first_ready) (call $expects_events))))
   (call $pin)
-  (call $give_way)
+  (global.set $yielder (global.get $current))
   (call $switch))
 
 (func $pin

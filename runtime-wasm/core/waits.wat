@@ -33,7 +33,7 @@
         (br $wait))))
   (if (global.get $uses_reasons) (then (call $set_reason (i32.const 0) (i32.const 0))))
   (i32.load offset=@task.outcome (global.get $current))
-  (if (global.get $uses_output) (then (call $settle))))
+  (if (global.get $uses_output) (then (if (global.get $queues) (then (call $settle))))))
 
 (func $notify (export "fermata.notify") (param $address i32) (param $count i32) (result i32)
   (local $woken i32) (local $task i32)

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod depth;
 mod failures;
 pub mod guest;
 mod hazards;

@@ -7,7 +7,7 @@ use crate::ir::{Module, read};
 use crate::lower::threads::Threads;
 use crate::optimise::OptimiseSettings;
 use crate::preempt::PollSettings;
-use crate::scheduler::SchedulerSettings;
+use crate::scheduler::{Scheduler, SchedulerSettings};
 use crate::{
     Error, Explanation, Globals, InstrumentedFunction, KeepNames, Options, Output, Report, SchedulerError, Strategy,
     Warning,
@@ -57,7 +57,8 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
         report.allocations = optimise::before_instrumenting(&mut module, settings);
     }
     if let Some(mut selection) = selection {
-        report.scheduler_linked = link(&mut module, &mut selection, options, !options.without_stack_checks)?;
+        let scheduler = link(&mut module, &mut selection, options, !options.without_stack_checks)?;
+        report.scheduler_linked = scheduler.is_some();
         if let Some(driver) = &driver {
             driver.before_instrumenting(
                 &mut module,
@@ -67,6 +68,9 @@ pub fn transform(input: &[u8], options: &Options) -> Result<Output, Error> {
             );
         }
         report.instrumented = instrument(&mut module, &selection, options)?;
+        if let Some(scheduler) = scheduler {
+            scheduler.after_instrumenting(&mut module, &report.instrumented);
+        }
         if let Some(driver) = &driver {
             driver.after_instrumenting(&mut module);
         }
@@ -120,7 +124,7 @@ pub fn explain(input: &[u8], options: &Options) -> Result<Explanation, Error> {
     let mut selection =
         select(&module, options, &options.lists.never_inlined(&module, &mut Vec::new()), &mut warnings)?;
     let explainer = Explainer::new(&module, &selection, analysis::stack_pointer::find(&module));
-    let has_scheduler = link(&mut module, &mut selection, options, false)?;
+    let has_scheduler = link(&mut module, &mut selection, options, false)?.is_some();
     Ok(explainer.explain(&module, selection, has_scheduler, warnings))
 }
 
@@ -171,8 +175,13 @@ fn has_green_threads(module: &Module, options: &Options) -> bool {
     options.has_green_threads && lower::threads::are_used(module)
 }
 
-/// Adds what suspends the program, besides its own calls. Returns whether that includes the scheduler.
-fn link(module: &mut Module, selection: &mut Selection, options: &Options, checks_stack: bool) -> Result<bool, Error> {
+/// Adds what suspends the program, besides its own calls. That may include the scheduler.
+fn link(
+    module: &mut Module,
+    selection: &mut Selection,
+    options: &Options,
+    checks_stack: bool,
+) -> Result<Option<Scheduler>, Error> {
     let threads = has_green_threads(module, options).then(|| Threads::of(module, options.seed));
     let (switch, concurrent) = threads.as_ref().and_then(|threads| threads.preemption(module)).unzip();
     let polled = if options.is_interruptible { Some(module.functions.map(|_| true)) } else { concurrent };

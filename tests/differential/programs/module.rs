@@ -89,12 +89,23 @@ pub fn generate(seed: u64, dialect: Dialect, pausing: Pausing) -> String {
     let prelude = if pausing == Pausing::Scheduler { START_SPINNER } else { "" };
     let prelude = prelude.replace("SLOT", &plan.functions.len().to_string());
     fields.push(Body::run(&plan, rng, &prelude));
+    fields.push(if pausing == Pausing::Scheduler { DEEP_ENTRY } else { r#"(export "run" (func $run))"# }.to_owned());
     format!("(module\n{})", fields.join("\n"))
 }
 
-/// The scheduler's memory is where a host's buffer would be.
+/// The scheduler's memory is where a host's buffer would be. It cuts stacks only after many switches.
 const START_SPINNER: &str = "(call $init (i32.const 32768) (i32.const 28672) (i32.const 0))
-    (call $spawn (i32.const 61440) (i32.const 1024) (i32.const 0) (i32.const 0) (i32.const SLOT) (i32.const 0) (i32.const 0))";
+    (call $spawn (i32.const 61440) (i32.const 1024) (i32.const 0) (i32.const 0) (i32.const SLOT) (i32.const 0) (i32.const 0))
+    (call $warm_up (i32.const 520))";
+
+/// The scheduler cuts only stacks that are deep.
+const DEEP_ENTRY: &str = r#"
+    (func $warm_up (param i32) (loop (call $yield) (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+    (func $dive (param i32) (result i32)
+      (if (i32.eqz (local.get 0)) (then (return (call $run))))
+      (i32.xor (call $dive (i32.sub (local.get 0) (i32.const 1))) (local.get 0)))
+    ;; The numbers from 1 to 15 cancel out.
+    (func (export "run") (result i32) (call $dive (i32.const 15)))"#;
 
 const YIELDING_PAUSE: &str = r#"
     (import "env" "pause" (func $tell (type $pause)))
@@ -105,7 +116,7 @@ const YIELDING_PAUSE: &str = r#"
     (func $spinner (type $pause) (loop (global.set $has_spun (i32.const 1)) (call $yield) (br 0)) (i32.const 0))
     (func $pause (type $pause)
       (global.set $has_spun (i32.const 0))
-      (call $yield)
+      (call $yield) (call $yield) (call $yield) (call $yield) (call $yield)
       (if (i32.eqz (global.get $has_spun)) (then unreachable))
       (call $tell (local.get 0)))"#;
 

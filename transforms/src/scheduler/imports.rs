@@ -94,6 +94,10 @@ impl<'a> Imports<'a> {
         self.replaced.iter().filter(move |import| waits(&import.name)).map(|import| import.function)
     }
 
+    pub fn preempts(&self, function: FuncId) -> bool {
+        self.replaced.iter().any(|import| import.function == function && matches!(import.name, "preempt" | "jostle"))
+    }
+
     pub fn require_init(&self) -> Result<(), SchedulerError> {
         match NEED_INIT.into_iter().find(|name| self.find(name).is_some()) {
             Some(name) if self.find("init").is_none() => Err(SchedulerError::NoInit { name: name.to_owned() }),

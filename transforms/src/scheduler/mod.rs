@@ -11,6 +11,7 @@
 //! The result is an ordinary module with a runtime of its own, which the next step instruments.
 
 pub mod api;
+mod cuts;
 mod entries;
 mod handlers;
 mod host_calls;
@@ -24,10 +25,11 @@ mod threads;
 use wasm_encoder::{ConstExpr, ExportKind};
 
 use crate::analysis::{Analysis, Control, FunctionSet, Patterns, Selection, Source};
-use crate::ir::{Export, FuncId, Module, PerFunction, TaskBuffers};
+use crate::ir::{Body, Export, FuncId, Module, PerFunction, TaskBuffers};
 use crate::link::{Bindings, Linker, WASI};
 use crate::lower::threads::Threads;
-use crate::{Error, SchedulerError};
+use crate::{Error, InstrumentedFunction, SchedulerError};
+use cuts::Cuts;
 use handlers::Handlers;
 use imports::{Imports, Parts};
 use slots::Slots;
@@ -74,10 +76,23 @@ pub fn select_blocking(module: &Module, selection: &mut Selection, is_chosen: bo
     Ok(())
 }
 
-/// Returns whether the module needed it.
-pub fn link(module: &mut Module, selection: &mut Selection, settings: &SchedulerSettings) -> Result<bool, Error> {
+/// What is left to do for a scheduler that has been linked.
+pub struct Scheduler(Option<Cuts>);
+
+impl Scheduler {
+    pub fn after_instrumenting(self, module: &mut Module, report: &[InstrumentedFunction]) {
+        self.0.into_iter().for_each(|cuts| cuts.after_instrumenting(module, report));
+    }
+}
+
+/// `None` if the module needs none.
+pub fn link(
+    module: &mut Module,
+    selection: &mut Selection,
+    settings: &SchedulerSettings,
+) -> Result<Option<Scheduler>, Error> {
     if !is_used(module) && settings.threads.is_none() {
-        return Ok(false);
+        return Ok(None);
     }
     export_memory(module)?;
     let imports = Imports::of(module, settings.threads);
@@ -86,10 +101,14 @@ pub fn link(module: &mut Module, selection: &mut Selection, settings: &Scheduler
     let parts = Parts::of(module, &imports, selection, settings, stack.is_some())?;
     let parkable: FunctionSet =
         host_calls::foreign(module).filter(|id| parts.host_parks && selection.blocking.contains(id)).collect();
-    let analysis = Analysis::new(
-        module,
-        &Selection { blocking: imports.waits().chain(parkable.iter().copied()).collect(), ..selection.clone() },
-    );
+    let analyse = |blocks: &dyn Fn(FuncId) -> bool| {
+        let blocking = imports.waits().filter(|&id| blocks(id)).chain(parkable.iter().copied()).collect();
+        Analysis::new(module, &Selection { blocking, ..selection.clone() })
+    };
+    let analysis = analyse(&|_| true);
+    // A turn that is pre-empted was long, so what the switch costs does not matter.
+    let unforced = parts.threads.then(|| analyse(&|id| !imports.preempts(id)));
+    let places = cuts::find_places(module, unforced.as_ref().unwrap_or(&analysis));
     let waits: PerFunction<_> = analysis.reach.functions.map(Option::is_some);
     let (handlers, mut slots) = (Handlers::of(module), Slots::new(module, &waits));
 
@@ -98,8 +117,9 @@ pub fn link(module: &mut Module, selection: &mut Selection, settings: &Scheduler
     if parts.threads && settings.fuel.is_none() {
         globals.push(("fuel", module.add_global("fermata.fuel", wasm_encoder::ValType::I32)));
     }
-    let bindings = Bindings { conditions: parts.conditions(&imports), globals, ..Bindings::default() };
-    let mut linker = Linker::new(module, wasm_fermata_runtime::CORE, bindings);
+    let conditions = parts.conditions(&imports).into_iter().chain([("cuts", !places.is_empty())]).collect();
+    let mut linker =
+        Linker::new(module, wasm_fermata_runtime::CORE, Bindings { conditions, globals, ..Bindings::default() });
     if let Some(stack) = stack.as_ref().filter(|_| settings.checks_stack) {
         slots.stack_bounds = Some(stack.add_checks_and_bound(&mut linker, &analysis.graph));
     }
@@ -112,19 +132,21 @@ pub fn link(module: &mut Module, selection: &mut Selection, settings: &Scheduler
     let guards_all = parts.threads || analysis.graph.targets.contents(Source::Reference).open;
     host_calls::guard(&mut linker, selection, guards_all, &parkable, handlers);
     export_for_host(&mut linker, &parts, settings.threads.and_then(|threads| threads.seed))?;
+    let cuts = (!places.is_empty()).then(|| Cuts::link(&mut linker, places));
     linker.module.task_buffers = Some(TaskBuffers {
         make_room: linker.function("link.make_room"),
         is_switching: parts.host_unwinds.then(|| linker.global("link.is_switching")),
     });
     linker.finish_with(|linker, import| match (import.module, &per_thread) {
         ("written", _) if import.name == "say_entry" => messages::say_entry(linker, &slots.names),
+        ("written", _) if matches!(import.name, "resume" | "rethrow") => Body::generate(&[], |_| {}),
         ("written", Some(per_thread)) => per_thread.body(import.name),
         _ => messages::text(linker, import),
     });
     selection.barriers.extend(BARRIERS.iter().filter_map(|name| linker.existing(name)));
     let added = module.function_imports().filter(|(_, import)| import.module == WASI);
     selection.blocking.extend(added.filter(|(_, import)| is_listed(settings.blocking, import.name)).map(|(id, _)| id));
-    Ok(true)
+    Ok(Some(Scheduler(cuts)))
 }
 
 fn export_for_host(linker: &mut Linker, parts: &Parts, seed: Option<u64>) -> Result<(), Error> {

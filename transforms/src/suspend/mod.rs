@@ -89,7 +89,7 @@ pub fn instrument(
 ) -> Result<Vec<InstrumentedFunction>, Error> {
     let functions = module.functions_where(|id, _| analysis.is_instrumented(id));
     let controls = abi.define_controls(module)?;
-    if strategy.tactics().inline {
+    if strategy.tactics().inline || module.task_buffers.is_some() {
         abi.expand_controls(module, analysis, &controls);
     }
     let bodies = functions.iter().filter_map(|&id| module.functions[id].body());

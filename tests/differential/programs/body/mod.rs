@@ -82,7 +82,7 @@ impl<'a> Body<'a> {
                 body.emit(close);
             }
         }
-        format!("(func $run (export \"run\") (result i32)\n{}{}.const 0 i32.load)", body.code, plan.address)
+        format!("(func $run (result i32)\n{}{}.const 0 i32.load)", body.code, plan.address)
     }
 
     fn new(plan: &'a Plan, rng: &'a mut Rng, index: Option<usize>, params: &[Type], results: &[Type]) -> Self {

@@ -371,6 +371,19 @@ impl Code<'_, '_> {
         }
     }
 
+    /// Makes the ways out of the function, tail calls and exceptions aside, lead to a label instead.
+    pub fn redirect_returns(&mut self, instrs: &mut [Instr], to: Label) {
+        let redirect = |label: &mut Label| *label = if *label == Label::FUNCTION { to } else { *label };
+        self.tables.iter_mut().chain(self.clauses.iter_mut().map(|clause| &mut clause.label)).for_each(redirect);
+        for instr in instrs {
+            match &mut instr.op {
+                Op::Return => instr.op = Op::Br(to),
+                Op::Br(label) | Op::BrIf(label) | Op::BrOn(label, _) => redirect(label),
+                _ => {}
+            }
+        }
+    }
+
     /// Takes out each `Nop`, and whatever follows an instruction that never continues.
     pub fn compact(&mut self) {
         // In unreachable code, how many constructs have opened since it began.
