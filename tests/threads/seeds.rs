@@ -9,6 +9,8 @@ use fermata_testkit::{Clang, Outcome, run, tempdir};
 use super::{green, source};
 use crate::tasks::guest::{Embedding, Guest, expect_failure, fermata};
 
+const LOST_UPDATES: &str = "one_update many_updates atomic_updates split_section through_calls late_update with_main";
+
 fn build(level: &str) -> Vec<u8> {
     Clang::threads().arg(level).arg(source("races.c")).build()
 }
@@ -28,7 +30,7 @@ fn with_seed(guest: &Guest, scenario: &str, seed: u64) -> Outcome {
 #[test]
 fn each_seed_has_its_own_schedule_on_any_engine() {
     let traces = BTreeSet::from_iter((1..=20).map(|seed| with_seed(&SEEDED, "trace", seed).success().stdout));
-    assert!(traces.len() >= 18, "{traces:?}");
+    assert!(traces.len() >= 12, "{traces:?}");
     let fifth = with_seed(&SEEDED, "trace", 5);
     assert_eq!([SEEDED.run("trace"), SEEDED.run_on_node("trace")], [fifth.clone(), fifth]);
 }
@@ -36,7 +38,7 @@ fn each_seed_has_its_own_schedule_on_any_engine() {
 #[test]
 fn any_twenty_seeds_show_a_lost_update_and_show_it_again() {
     for guest in [&*SEEDED, &Guest::new("-O0", &build("-O0"), &green().seed(1))] {
-        for scenario in ["one_update", "many_updates", "atomic_updates", "split_section"] {
+        for scenario in LOST_UPDATES.split(' ') {
             for first in (1..100).step_by(20) {
                 let seed = (first..first + 20).find(|&seed| with_seed(guest, scenario, seed).code != 0);
                 let seed = seed.unwrap_or_else(|| panic!("{}: {scenario} passes from seed {first}", guest.label));

@@ -184,14 +184,14 @@ fn link(
 ) -> Result<Option<Scheduler>, Error> {
     let threads = has_green_threads(module, options).then(|| Threads::of(module, options.seed));
     let (switch, concurrent) = threads.as_ref().and_then(|threads| threads.preemption(module)).unzip();
+    let jostle = threads.as_ref().and_then(|threads| threads.jostling(module));
     let polled = if options.is_interruptible { Some(module.functions.map(|_| true)) } else { concurrent };
     let fuel = polled.map(|polled| {
-        let shows_races = switch.is_some() && options.seed.is_some();
-        let settings = PollSettings { interrupts: options.is_interruptible, switch, shows_races, polled };
+        let settings = PollSettings { interrupts: options.is_interruptible, switch, jostle, polled };
         preempt::add_polls(module, selection, &settings)
     });
     if let Some(threads) = &threads {
-        threads.lower(module);
+        threads.lower(module, jostle);
         selection.forget_cuts();
     } else if scheduler::is_used(module) {
         lower::threads::wait_in_scheduler(module);

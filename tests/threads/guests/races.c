@@ -18,6 +18,25 @@ static void one_update(void) { run_all(increment_once, 2), CHECK(plain == 2); }
 static void many_updates(void) { run_all(increment_often, 2), CHECK(plain == 2000); }
 static void atomic_updates(void) { run_all(load_then_store, 2), CHECK(atomic == 2); }
 
+OPAQUE static int get(void) { return plain; }
+OPAQUE static void set(int value) { plain = value; }
+static void *get_then_set(void *unused) { return set(get() + 1), NULL; }
+static void through_calls(void) { run_all(get_then_set, 2), CHECK(plain == 2); }
+
+static void *format_first(void *unused) {
+  char text[40];
+  snprintf(text, sizeof text, "%f", 1.5);
+  return increment_once(NULL);
+}
+
+static void late_update(void) { run_all(format_first, 2), CHECK(plain == 2); }
+
+static void with_main(void) {
+  pthread_t thread = start(format_first, NULL);
+  plain++;
+  finish(thread), CHECK(plain == 2);
+}
+
 static pthread_mutex_t locks[2];
 
 static void *read_then_write(void *unused) {
@@ -50,5 +69,6 @@ static void trace(void) { run_all(record, 3), CHECK(strlen(order) == 60), printf
 
 int main(int argc, char **argv) {
   RUN(one_update); RUN(many_updates); RUN(atomic_updates); RUN(split_section); RUN(lock_order); RUN(trace);
+  RUN(through_calls); RUN(late_update); RUN(with_main);
   return 2;
 }

@@ -23,8 +23,8 @@ pub struct PollSettings {
     pub interrupts: bool,
     /// What else it calls, to switch threads.
     pub switch: Option<FuncId>,
-    /// Whether it may also be called between a load and a store of what was loaded.
-    pub shows_races: bool,
+    /// What to call before a store that may be part of a race.
+    pub jostle: Option<FuncId>,
     pub polled: PerFunction<bool>,
 }
 
@@ -39,7 +39,6 @@ pub fn add_polls(module: &mut Module, selection: &mut Selection, settings: &Poll
     selection.forget_cuts();
     let recursive = cycle_breakers(module);
     let polled = module.functions_where(|id, _| settings.polled[id]);
-    let stack_pointer = settings.shows_races.then(|| crate::analysis::stack_pointer::find(module));
 
     let global = module.add_global("fermata.fuel", ValType::I32);
     module.globals[global as usize].source = GlobalSource::Init(ConstExpr::i32_const(SLICE).into());
@@ -52,10 +51,10 @@ pub fn add_polls(module: &mut Module, selection: &mut Selection, settings: &Poll
     });
     let fuel = Fuel { global, tick: module.add_function("fermata.tick", ty, body) };
 
-    module.rewrite(polled, |code| {
-        let has_races = stack_pointer.is_some_and(|pointer| races::add(code, fuel, pointer));
-        polls::add(code, fuel, recursive[code.function], settings.switch.is_some()) | has_races
-    });
+    module.rewrite(polled.clone(), |code| polls::add(code, fuel, recursive[code.function], settings.switch.is_some()));
+    if let Some(jostle) = settings.jostle {
+        races::add(module, polled, jostle);
+    }
     global
 }
 

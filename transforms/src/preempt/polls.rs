@@ -36,7 +36,7 @@ struct LoopBody {
 
 impl Fuel {
     /// Appends code that burns this much, and calls `tick` if none is left.
-    pub fn poll(self, code: &mut Code, cost: i32, origin: Origin) {
+    fn poll(self, code: &mut Code, cost: i32, origin: Origin) {
         let first = code.instrs.len();
         code.push(Op::GlobalGet(self.global)).push(Op::I32(cost)).numeric(Opcode::I32Sub);
         code.push(Op::GlobalSet(self.global)).push(Op::GlobalGet(self.global)).push(Op::I32(0)).numeric(Opcode::I32LeS);

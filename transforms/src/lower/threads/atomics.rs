@@ -50,11 +50,10 @@ pub enum Lowering {
     /// Only waits and notifies.
     Waits,
     Everything,
-    /// Everything, and the scheduler may switch threads before each.
-    Jostled,
 }
 
-pub fn lower(module: &mut Module, lowering: Lowering) {
+/// Each helper first calls `jostle`, with the address and the doubt that it is the store of an update.
+pub fn lower(module: &mut Module, lowering: Lowering, jostle: Option<FuncId>) {
     let is_whole = lowering != Lowering::Waits;
     let functions = module.functions_where(|_, _| true);
     let (first, last) = (Opcode::MemoryAtomicNotify as u32, Opcode::I64AtomicRmw32CmpxchgU as u32);
@@ -93,7 +92,6 @@ pub fn lower(module: &mut Module, lowering: Lowering) {
     let has = |kind| used.iter().any(|&opcode| describe(opcode).is_some_and(|atomic| atomic.0 == kind));
     let wait = has(Atomic::Wait).then(|| import(module, "wait", &[I32, I64], &[I32]));
     let notify = has(Atomic::Notify).then(|| import(module, "notify", &[I32, I32], &[I32]));
-    let jostle = (lowering == Lowering::Jostled).then(|| import(module, "jostle", &[], &[]));
     for &opcode in &used {
         let (kind, width @ (ty, _)) = describe(opcode).expect("only atomics are recorded");
         let (params, results): (&[_], &[_]) = match kind {
@@ -104,9 +102,11 @@ pub fn lower(module: &mut Module, lowering: Lowering) {
             _ => (&[I32, ty, I32], &[ty]),
         };
         let body = Body::generate(&[ty], |code| {
-            jostle.into_iter().for_each(|jostle| _ = code.call(jostle.0));
             let old = params.len() as u32;
             add_offset(code, old - 1, width.1);
+            if let Some(jostle) = jostle {
+                code.local_get(0).i32_const(if kind == Atomic::Store { 0 } else { 2 }).call(jostle.0);
+            }
             perform(code, kind, width, old, if kind == Atomic::Wait { wait } else { notify });
         });
         let signature = module.types.intern(params, results);
@@ -114,7 +114,7 @@ pub fn lower(module: &mut Module, lowering: Lowering) {
     }
 }
 
-fn import(module: &mut Module, name: &'static str, params: &[ValType], results: &[ValType]) -> FuncId {
+pub fn import(module: &mut Module, name: &'static str, params: &[ValType], results: &[ValType]) -> FuncId {
     let ty = module.types.intern(params, results);
     module.add_import(THREADS, name, ty)
 }

@@ -83,7 +83,7 @@ fn foreign_import(module: &Module) -> Option<FuncId> {
 pub fn wait_in_scheduler(module: &mut Module) {
     let [memory] = &module.memories[..] else { return };
     if !memory.ty.memory64 && !(memory.ty.shared && foreign_import(module).is_some()) {
-        atomics::lower(module, Lowering::Waits);
+        atomics::lower(module, Lowering::Waits, None);
     }
 }
 
@@ -118,12 +118,14 @@ impl Threads {
         Some((preempt, concurrency::find(module, entry, spawn)))
     }
 
+    /// With a seed, adds the import that may switch threads before an access to an address.
+    pub fn jostling(&self, module: &mut Module) -> Option<FuncId> {
+        self.seed.and(self.entry).map(|_| atomics::import(module, "jostle", &[ValType::I32; 2], &[]))
+    }
+
     /// Comes after the polls, none of which may fall inside an atomic operation.
-    pub fn lower(&self, module: &mut Module) {
-        atomics::lower(
-            module,
-            if self.seed.and(self.entry).is_some() { Lowering::Jostled } else { Lowering::Everything },
-        );
+    pub fn lower(&self, module: &mut Module, jostle: Option<FuncId>) {
+        atomics::lower(module, Lowering::Everything, jostle);
         for function in module.functions.iter_mut() {
             if let Definition::Import(import) = &mut function.definition
                 && (import.module, import.name) == SPAWN
