@@ -1,8 +1,8 @@
 //! Which functions an entry of a list stands for, when the list was written for Binaryen or for an earlier build.
 
-use wasm_fermata::{OptLevel, Options};
+use wasm_fermata::{OptLevel, Options, Pass};
 
-use crate::transform::machine::{Machine, instrumented, module, transform};
+use crate::transform::machine::{Machine, in_each_configuration, instrumented, module, transform};
 
 fn pausing(names: &[&str]) -> String {
     let function = |(index, name)| {
@@ -53,6 +53,40 @@ fn a_list_may_leave_out_what_binaryen_would_have_inlined() {
         machine.suspend("run", &[]);
         assert_eq!((machine.finish("run", &[]), machine.global("entries")), (1117, 1), "{level:?}");
     }
+}
+
+#[test]
+fn only_what_would_have_had_a_site_is_taken_in() {
+    // Each could reach a blocking import, but Binaryen takes the list's word that `shared` never does.
+    let padding = "(drop (call $pause (i32.const 0)))".repeat(30);
+    let module = module(&format!(
+        r#"(table 1 funcref) (elem (i32.const 0) $shared)
+        (func $shared (export "shared") {padding})
+        (func $calls_unlisted (call $shared))
+        (func $calls_pointer (call $shared) (call_indirect (i32.load (i32.const 0))))
+        (func $above_pointer (call $calls_pointer) (call $calls_unlisted))
+        (func $top (export "run") (call $above_pointer) (call $calls_unlisted) (call $shared))"#
+    ));
+    let report =
+        transform(&module, &Options::new().level(OptLevel::O1).skip_pass(Pass::Inlining).only_functions(["top"]))
+            .report;
+    let sites: Vec<_> = report.instrumented.iter().map(|function| (&*function.name, function.sites)).collect();
+    assert_eq!(sites, [("calls_pointer", 1), ("above_pointer", 1), ("top", 3)]);
+}
+
+#[test]
+fn a_listed_function_still_resumes_through_a_direct_call_of_one_that_is_written_for_it() {
+    let module = module(
+        r#"(table 1 funcref) (elem (i32.const 0) $work)
+        (func $work (param i32) (result i32) (i32.add (call $pause (local.get 0)) (i32.const 10)))
+        (func $forward (param i32) (result i32) (call_indirect (param i32) (result i32) (local.get 0) (i32.const 0)))
+        (func $top (export "run") (param i32) (result i32) (i32.add (call $forward (local.get 0)) (local.get 0)))"#,
+    );
+    in_each_configuration(|options| {
+        let mut machine = Machine::new(&module, &options.only_functions(["top", "work"]).no_inline(["forward"]));
+        machine.suspend("run", &[100]);
+        assert_eq!(machine.finish("run", &[0]), 411);
+    });
 }
 
 #[test]

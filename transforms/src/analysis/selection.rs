@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::lists::{Lists, Matching, has_entries, listed};
 use super::{Analysis, Hint};
-use crate::ir::{FuncId, Function, Module};
+use crate::ir::{Callee, FuncId, Function, Module};
 use crate::{Error, Warning};
 
 pub type FunctionSet = FxHashSet<FuncId>;
@@ -22,6 +22,8 @@ pub struct Selection {
     pub propagated: FunctionSet,
     pub removed: FunctionSet,
     pub only: Option<FunctionSet>,
+    /// Those of `added` or `only` that no entry names. They get only the sites that Binaryen would have given their code.
+    pub inlinable: FunctionSet,
     pub ignore_indirect: bool,
     /// Added functions that stand between a site and its target. Their calls are sites, whatever the lists say.
     pub wrappers: FunctionSet,
@@ -85,13 +87,38 @@ impl Selection {
     ///
     /// People's lists were made for that tool, which inlines first, and need not name such functions.
     pub fn list_inlinable(&mut self, module: &Module, never_inlined: &FunctionSet) {
-        let mut pending: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| self.lists(id)).collect();
-        if pending.is_empty() {
+        let listed: Vec<_> = module.bodies().map(|(id, _)| id).filter(|&id| self.lists(id)).collect();
+        if listed.is_empty() {
             return;
         }
         let analysis = Analysis::new(module, self);
+        let candidates = self.inlinable_below(listed, module, &analysis, never_inlined);
+
+        // There, a site is an indirect call or a call of what can suspend in spite of the lists.
+        let is_site = |callee| !matches!(callee, Callee::Direct(callee) if analysis.reason(callee).is_none());
+        let has_site = |id| {
+            module.functions[id]
+                .body()
+                .is_some_and(|body| body.uses().calls.iter().any(|(call, _)| is_site(call.callee)))
+        };
+        let mut pending: Vec<_> = candidates.iter().copied().filter(|&id| has_site(id)).collect();
+        while let Some(function) = pending.pop() {
+            if self.inlinable.insert(function) {
+                pending.extend(analysis.graph.callers[function].iter().filter(|caller| candidates.contains(caller)));
+            }
+        }
+        self.only.as_mut().unwrap_or(&mut self.added).extend(&self.inlinable);
+    }
+
+    fn inlinable_below(
+        &self,
+        mut pending: Vec<FuncId>,
+        module: &Module,
+        analysis: &Analysis,
+        never_inlined: &FunctionSet,
+    ) -> FunctionSet {
         let used = super::reach::used(module);
-        let mut seen = FunctionSet::default();
+        let (mut seen, mut found) = (FunctionSet::default(), FunctionSet::default());
         while let Some(caller) = pending.pop() {
             for callee in module.functions[caller].body().into_iter().flat_map(|body| body.uses().direct_callees()) {
                 let Some(body) = module.functions[callee].body().filter(|_| seen.insert(callee)) else { continue };
@@ -106,11 +133,12 @@ impl Selection {
                 // A function that is instrumented anyway would only gain indirect sites.
                 let gains = || !analysis.is_instrumented(callee) || self.ignore_indirect;
                 if is_hole && !is_barred && gains() && (has_one_caller() || body.operators().nth(SMALL).is_none()) {
-                    self.only.as_mut().unwrap_or(&mut self.added).insert(callee);
+                    found.insert(callee);
                     pending.push(callee);
                 }
             }
         }
+        found
     }
 
     /// Whether it leaves out any function or call that could otherwise suspend.

@@ -140,8 +140,9 @@ impl Analysis {
         if let Callee::Direct(callee) = callee {
             let is_cut_off =
                 || self.selection.removed.contains(&callee) || self.runtime[callee] == Some(Runtime::Bottom);
+            let is_named = || is_listed() && !self.selection.inlinable.contains(&caller);
             let is_site = self.reasons[callee].is_some()
-                || (self.reach.functions[callee].is_some() && is_listed() && !is_cut_off());
+                || (self.reach.functions[callee].is_some() && is_named() && !is_cut_off());
             return is_site.then(|| SiteKind { repeats_arguments: !self.instrumented[callee] });
         }
         if is_listed() {
