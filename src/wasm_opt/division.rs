@@ -138,7 +138,7 @@ impl Division {
     /// Binaryen's part. For garbage-collected code it also runs the optimisations that both tools have.
     pub fn shares(&self, is_garbage_collected: bool) -> Shares<'_> {
         let last = |test: fn(&(String, Role)) -> bool| self.flags.iter().rposition(test);
-        let asyncify = last(|(flag, _)| flag == "--asyncify");
+        let asyncify = last(|(flag, _)| ["--asyncify", "--green-threads", "--seed"].contains(&flag_of(flag)));
         let our_work = asyncify.or(last(|(flag, role)| *role == Role::Shared || flag == "--translate-to-exnref"));
         let mut shares = Shares { before: Vec::new(), after: Vec::new(), settings: Vec::new() };
         for (position, (flag, role)) in self.flags.iter().enumerate() {

@@ -66,7 +66,13 @@ pub struct CommandLine {
     pub print_function_map: bool,
     /// Make the module able to suspend and resume
     #[arg(long)]
-    pub asyncify: bool,
+    asyncify: bool,
+    /// Run the threads of a module for wasm32-wasip1-threads on one; implies --asyncify
+    #[arg(long)]
+    green_threads: bool,
+    /// Let this number choose the schedule of green threads, which it implies, to show races
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Turn legacy exception handling into try_table and exnref
     #[arg(long, visible_alias = "translate-to-exnref", aliases = ["translate-to-new-eh", "experimental-new-eh"])]
     emit_exnref: bool,
@@ -207,6 +213,11 @@ pub fn parse(program: &'static str, arguments: &[OsString]) -> Result<CommandLin
 }
 
 impl CommandLine {
+    /// Whether it has `--asyncify`, or a flag that implies that.
+    pub fn instruments(&self) -> bool {
+        self.asyncify || self.green_threads || self.seed.is_some()
+    }
+
     /// Whether it asks why each function is instrumented.
     pub fn is_verbose(&self) -> bool {
         PassArgs::parse(&self.pass_arg).is_ok_and(|arguments| arguments.has("verbose"))
@@ -218,7 +229,8 @@ impl CommandLine {
     pub fn options(&self, read: impl Fn(&Path) -> io::Result<String>) -> Result<Options, Mistake> {
         let options = self
             .passive_options(&read)?
-            .instrument(self.asyncify)
+            .instrument(self.instruments())
+            .green_threads(self.green_threads)
             .emit_exnref(self.emit_exnref)
             .level(level::adjusted(self.level.unwrap_or_default(), self.optimize_level, self.shrink_level))
             .multi_value(!self.disable_multivalue)
@@ -227,6 +239,7 @@ impl CommandLine {
         let arguments = PassArgs::parse(&self.pass_arg)?;
         let options = self.optimiser.apply(options, arguments.has(pass_args::IMMUTABLE_TABLE));
         let options = if self.no_stack_ir { options.skip_pass(Pass::StackIr) } else { options };
+        let options = self.seed.into_iter().fold(options, Options::seed);
         let options = self.strategy.into_iter().fold(options, Options::force_strategy);
         self.emscripten.apply(options, arguments.has(pass_args::SIDE_MODULE), read)
     }

@@ -84,6 +84,18 @@ fn wasixcc() {
 }
 
 #[test]
+fn threads_become_green_on_the_same_command_line() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("app.wasm", Clang::threads().arg("-O2").arg(tools::repository("tests/threads/guests/pool.c")).build());
+    for (flags, is_seeded) in [("-O2 --green-threads", false), ("--asyncify --seed 7", true)] {
+        let printed = printed_by(&sandbox, &format!("wasm-opt app.wasm {flags} -o out.wasm"), "out.wasm");
+        assert_eq!(printed, "17984 primes, 8 workers\n");
+        assert_eq!(compile(sandbox.read("out.wasm")).get_export("fermata_seed").is_some(), is_seeded);
+    }
+}
+
+#[test]
 fn minicoro() {
     let limits = "--flexible-inline-max-function-size=0 --one-caller-inline-max-function-size=0";
     assert_eq!(printed_by(&sandbox(), &format!("wasm-opt --asyncify {limits} app.wasm -o out.wasm"), "out.wasm"), SUM);

@@ -38,7 +38,9 @@ pub fn transform(args: &Args, job: &Job, options: Options) -> anyhow::Result<Out
     let passive = args.line.passive_options(files::read_list)?;
     let first = match handover.before(&input, &passive) {
         Ok(first) => first,
-        Err(error) if is_unreadable(&error) && !args.line.asyncify && args.line.input != *"-" => return handover.all(),
+        Err(error) if is_unreadable(&error) && !args.line.instruments() && args.line.input != *"-" => {
+            return handover.all();
+        }
         Err(error) if lack.is_none() && !error.is::<Error>() => {
             args.note(&format!("{error}; fermata optimises this module alone"));
             return alone();

@@ -61,7 +61,7 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         Outcome::LeftToBinaryen(code) => return Ok(code),
     };
     // A run that only lists the functions loses nothing, such as the link to a source map.
-    let only_lists = line.print_function_map && line.output.is_none() && !line.asyncify;
+    let only_lists = line.print_function_map && line.output.is_none() && !line.instruments();
     output.report.warnings.retain(|warning| !(only_lists || (line.quiet && warning.is_note())));
     terminal::warnings(&output.report.warnings);
 
