@@ -100,7 +100,8 @@ fn compile(bench: &Bench, program: &Program, level: &str) -> Result<PathBuf> {
         fs::create_dir_all(corpus.with_file_name("emscripten"))?;
         let folder = corpus.with_file_name("sources/vendor").join(program.folder);
         let mut command = emcc(&tools::installed("binaryen"))?;
-        command.args([level, "-w", "-r"]).args(program.defines).arg("-I").arg(&folder).args(files_under(&folder, "c"));
+        let sources = files_under(&folder, "c").into_iter().filter(|path| !path.ends_with("wasm32-wasi-vfs.c"));
+        command.args([level, "-w", "-r"]).args(program.defines).arg("-I").arg(&folder).args(sources);
         run(command.arg(tools::repository(format!("bench/corpus/{}.c", program.name))).arg("-o").arg(&object))
             .success();
     }

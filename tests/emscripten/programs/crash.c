@@ -8,9 +8,12 @@ NOINLINE void crash(void) {
   if (count >= 0) __builtin_trap(); /* the trap */
 }
 
+/* So that it keeps a frame: nothing after the compiler knows of NOINLINE. */
+void (*volatile bottom)(void) = crash;
+
 NOINLINE void descend(int depth) {
   if (depth > 0) descend(depth - 1);
-  else crash(); /* the call */
+  else bottom(); /* the call */
   count += depth;
 }
 
