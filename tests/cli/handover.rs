@@ -56,6 +56,7 @@ fn a_later_pass_takes_the_multi_value_that_instrumentation_adds() {
 #[test]
 fn binaryen_is_not_run_without_need() {
     assert_eq!(hand_over(&Sandbox::new(), "app.wat -O2 --asyncify --closed-world --skip-pass licm --dae").0, "");
+    assert_eq!(hand_over(&Sandbox::new(), "app.wat --asyncify --mod-asyncify-never-unwind").0, "");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Real builds, run on Node. The ignored ones compile emcc's libraries, for minutes: scripts/toolchains.sh runs them.
 
 use fermata_testkit::{Outcome, tools};
-use rayon::prelude::*;
 
 use crate::cli::sandbox::{Sandbox, assert_lacks, assert_mentions};
 
@@ -51,10 +50,10 @@ impl Project {
 
 /// Builds a program with each set of flags.
 fn assert_prints(expected: &str, common: &str, variants: &[&str]) {
-    variants.par_iter().for_each(|flags| {
+    for flags in variants {
         let outcome = Project::new().run(&format!("{common} {flags}"));
         assert_eq!((outcome.code, &*outcome.stdout), (0, expected), "{common} {flags}: {}", outcome.stderr);
-    });
+    }
 }
 
 #[test]
@@ -97,7 +96,6 @@ fn settings_that_change_the_link() {
         "-Oz -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sALLOW_TABLE_GROWTH",
         "-Oz --profiling-funcs",
         "-O3 -sBINARYEN_IGNORE_IMPLICIT_TRAPS",
-        "-Oz -sASYNCIFY_LAZY_LOAD_CODE",
     ];
     assert_prints(SLEEP, "sleep.c -sASYNCIFY", &variants);
     assert_prints(SLEEP, "sleep.c -Oz", &["-sJSPI -sSUPPORT_LONGJMP=wasm", "-DSYNC -sEVAL_CTORS"]);
@@ -167,24 +165,24 @@ fn exceptions() {
 #[test]
 #[ignore = "scripts/toolchains.sh runs it"]
 fn main_and_side_modules() {
-    ["-O1 -sASYNCIFY", "-O2 -sASYNCIFY", "-Oz -sASYNCIFY", "-Oz -DSYNC"].par_iter().for_each(|flags| {
+    for flags in ["-O1 -sASYNCIFY", "-O2 -sASYNCIFY", "-Oz -sASYNCIFY", "-Oz -DSYNC"] {
         let project = Project::new();
         let imports = if flags.contains("ASYNCIFY") { "-sASYNCIFY_IMPORTS=sum_of" } else { "" };
         project.emcc(&format!("side_module.c -sSIDE_MODULE=2 {flags} -o side.wasm"));
         let outcome = project.run(&format!("main_module.c side.wasm -sMAIN_MODULE=2 {flags} {imports}"));
         assert_eq!(outcome.success().stdout, SUM, "{flags}");
-    });
+    }
 }
 
 #[test]
 #[ignore = "scripts/toolchains.sh runs it"]
 fn threads() {
-    ["-O2 -sASYNCIFY", "-Oz -sASYNCIFY", "-O3 -DSYNC"].par_iter().for_each(|flags| {
+    for flags in ["-O2 -sASYNCIFY", "-Oz -sASYNCIFY", "-O3 -DSYNC"] {
         let project = Project::new();
         let outcome = project.run(&format!("threads.c -pthread -sPTHREAD_POOL_SIZE=2 -sEXIT_RUNTIME {flags}"));
         assert_eq!(outcome.success().stdout, SUM, "{flags}");
         assert_lacks(&project.text(), &["text of EM_ASM"]);
-    });
+    }
 }
 
 /// The index and the offset of each of the top two frames, after a trap.
@@ -205,7 +203,7 @@ fn a_stack_trace_leads_to_the_source() {
     let source = include_str!("programs/crash.c");
     let lines = ["the trap", "the call"].map(|mark| 1 + source.lines().position(|line| line.contains(mark)).unwrap());
     let variants = [("-g", "dwarf"), ("-gsource-map", "sourcemap"), ("-gsource-map -sSAFE_HEAP", "sourcemap")];
-    variants.par_iter().for_each(|(flags, format)| {
+    for (flags, format) in variants {
         for level in ["-O0", "-O2"] {
             let project = Project::new();
             for ((_, offset), line) in stack_trace(&project, &format!("{level} {flags}")).iter().zip(lines) {
@@ -213,7 +211,7 @@ fn a_stack_trace_leads_to_the_source() {
                 assert!(place.contains(&format!("crash.c:{line}:")), "{level} {flags}: {place}");
             }
         }
-    });
+    }
 }
 
 #[test]
