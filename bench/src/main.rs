@@ -2,7 +2,9 @@
 //!
 //! A missed target is marked and counted. A program that behaves differently is an error.
 
+mod calls;
 mod chart;
+mod checkpoints;
 mod code;
 mod cost;
 mod emscripten;
@@ -71,6 +73,10 @@ enum Section {
     TaskSwitch,
     /// Green threads beside real ones
     Threads,
+    /// Running with --checkpoint, saving and restoring
+    Checkpoints,
+    /// 10,000 suspended calls, beside wasmtime's fibers
+    Calls,
     /// The tool's own CPU time and memory
     Tool,
     /// Functions of 3,000 and 30,000 parts
@@ -86,7 +92,7 @@ enum Section {
 }
 
 fn main() -> Result<()> {
-    if let Some(served) = cost::serve_as_helper() {
+    if let Some(served) = cost::serve_as_helper().or_else(calls::serve_as_helper) {
         return served;
     }
     let args = Args::parse();
@@ -103,6 +109,8 @@ fn main() -> Result<()> {
             Section::Tasks => tasks::run(&bench),
             Section::TaskSwitch => task_switch::run(&bench),
             Section::Threads => threads::run(&bench),
+            Section::Checkpoints => checkpoints::run(&bench),
+            Section::Calls => calls::run(&bench),
             Section::Tool => tool::run(&bench),
             Section::Scaling => scaling::run(&bench),
             Section::Optimiser => optimiser::run(&bench),
