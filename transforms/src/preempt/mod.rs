@@ -6,6 +6,7 @@
 
 mod polls;
 mod races;
+mod walks;
 
 use wasm_encoder::{ConstExpr, ValType};
 
@@ -51,7 +52,7 @@ pub fn add_polls(module: &mut Module, selection: &mut Selection, settings: &Poll
     });
     let fuel = Fuel { global, tick: module.add_function("fermata.tick", ty, body) };
 
-    module.rewrite(polled.clone(), |code| polls::add(code, fuel, recursive[code.function], settings.switch.is_some()));
+    module.rewrite(polled.clone(), |code| polls::add(code, fuel, recursive[code.function], settings));
     if let Some(jostle) = settings.jostle {
         races::add(module, polled, jostle);
     }

@@ -14,10 +14,14 @@
 //!   ;; burn the fuel for all of them, and perhaps call $tick
 //!   (br $again))
 //! ```
+//!
+//! One that [walks through memory](walks) ends by itself, so it only pays as it goes. That keeps functions like `memcmp`
+//! leaves, and calls of them ordinary calls.
 
 use wasm_encoder::{BlockType, ValType};
 
-use super::{Fuel, SLICE};
+use super::walks::{self, Walk};
+use super::{Fuel, PollSettings, SLICE};
 use crate::ir::{Code, Form, Instr, Label, Local, Op, Opcode, Origin};
 
 /// A loop that ends sooner pays nothing. Whatever repeats it does, so a turn is at most this many times too long.
@@ -40,14 +44,27 @@ impl Fuel {
         let first = code.instrs.len();
         code.push(Op::GlobalGet(self.global)).push(Op::I32(cost)).numeric(Opcode::I32Sub);
         code.push(Op::GlobalSet(self.global)).push(Op::GlobalGet(self.global)).push(Op::I32(0)).numeric(Opcode::I32LeS);
-        let spent = code.open(Form::If, BlockType::Empty);
+        let spent = open_seldom(code);
         code.push(Op::call(self.tick)).push(Op::End(spent));
         code.instrs[first].origin = origin.serving();
+    }
+
+    /// Appends code that only burns: whatever repeats it will poll. The fuel cannot wrap around, since it stops at zero.
+    fn charge(self, code: &mut Code, cost: &[Op]) {
+        cost.iter().fold(code.push(Op::GlobalGet(self.global)), |code, &op| code.push(op)).numeric(Opcode::I32Sub);
+        code.push(Op::I32(0))
+            .push(Op::GlobalGet(self.global))
+            .push(Op::I32(0))
+            .numeric(Opcode::I32GtS)
+            .push(Op::Select);
+        code.push(Op::GlobalSet(self.global));
     }
 }
 
 /// Returns whether it changed anything.
-pub fn add(code: &mut Code, fuel: Fuel, is_recursive: bool, has_threads: bool) -> bool {
+pub fn add(code: &mut Code, fuel: Fuel, is_recursive: bool, settings: &PollSettings) -> bool {
+    // A seed is to try switches everywhere.
+    let (has_threads, spares_walks) = (settings.switch.is_some(), settings.jostle.is_none());
     let loops = survey(code);
     let input = code.take();
     if is_recursive {
@@ -55,13 +72,16 @@ pub fn add(code: &mut Code, fuel: Fuel, is_recursive: bool, has_threads: bool) -
     }
     let (mut scratch, mut around) = (None, None);
     let mut scratch = |code: &mut Code| *scratch.get_or_insert_with(|| code.add_local(ValType::I32));
-    for &instr in &input {
+    for (position, &instr) in input.iter().enumerate() {
         match instr.op {
             Op::Open(label) if let Some(contents) = loops[label.index()] => {
                 let spins = has_threads && !contents.sets_local && !contents.has_call_or_loop;
                 if spins || contents.has_call_or_loop || code.construct(label).params > 0 {
                     code.instrs.push(instr);
                     fuel.poll(code, if spins { SLICE / SPINS_PER_TURN } else { 1 }, instr.origin);
+                } else if spares_walks && let Some(walk) = walks::find(code, &input[position..], label) {
+                    code.instrs.push(instr);
+                    charge_for_walk(code, fuel, walk);
                 } else {
                     let left = scratch(code);
                     around = Some((label, open_batches(code, instr, label, left)));
@@ -93,7 +113,7 @@ fn open_batches(code: &mut Code, open: Instr, label: Label, left: Local) -> [Lab
     let spent = code.open(Form::Block, BlockType::Empty);
     code.instrs.push(open);
     code.push(Op::Get(left)).push(Op::I32(1)).numeric(Opcode::I32Sub).push(Op::Tee(left));
-    code.numeric(Opcode::I32Eqz).push(Op::BrIf(spent));
+    code.numeric(Opcode::I32Eqz).push_at(Op::BrIf(spent), Origin::SELDOM);
     [done, again, spent]
 }
 
@@ -103,12 +123,27 @@ fn has_narrow_length(code: &Code) -> bool {
     !is_small && code.module.memories.iter().all(|memory| !memory.ty.memory64)
 }
 
-/// It only charges: whatever repeats it will poll. The fuel cannot wrap around, since it stops at zero.
 fn charge_for_bytes(code: &mut Code, fuel: Fuel, length: Local) {
-    code.push(Op::Tee(length)).push(Op::GlobalGet(fuel.global));
-    code.push(Op::Get(length)).push(Op::I32(BULK_SHIFT)).numeric(Opcode::I32ShrU).numeric(Opcode::I32Sub);
-    code.push(Op::I32(0)).push(Op::GlobalGet(fuel.global)).push(Op::I32(0)).numeric(Opcode::I32GtS).push(Op::Select);
-    code.push(Op::GlobalSet(fuel.global));
+    code.push(Op::Tee(length));
+    fuel.charge(code, &[Op::Get(length), Op::I32(BULK_SHIFT), Op::Numeric(Opcode::I32ShrU)]);
+}
+
+/// Charges whenever the cursor passes a mark. There is one in each batch of steps, and none near 0, where indices start.
+fn charge_for_walk(code: &mut Code, fuel: Fuel, walk: Walk) {
+    let width = walk.step.unsigned_abs().next_power_of_two() as i32;
+    let period = width * BATCH;
+    code.push(Op::Get(walk.cursor)).push(Op::I32(period / 2)).numeric(Opcode::I32Add);
+    code.push(Op::I32(period - width)).numeric(Opcode::I32And).numeric(Opcode::I32Eqz);
+    let marked = open_seldom(code);
+    fuel.charge(code, &[Op::I32(BATCH_COST)]);
+    code.push(Op::End(marked));
+}
+
+/// An `if` with a hint, without which an engine leaves its arm in the middle of the hot loop.
+fn open_seldom(code: &mut Code) -> Label {
+    let label = code.add_construct(Form::If, BlockType::Empty);
+    code.push_at(Op::Open(label), Origin::SELDOM);
+    label
 }
 
 /// What each loop holds, by its label. A loop to which nothing branches is a block.

@@ -27,7 +27,9 @@ impl<'a> Code<'_, 'a> {
         for &instr in &self.instrs {
             let at = encoder.body.bytes.len();
             encoder.op(instr.op);
-            if is_traced && !instr.op.is_nop() {
+            if instr.origin.is_seldom() {
+                encoder.hint(instr, at as u32);
+            } else if is_traced && !instr.op.is_nop() {
                 encoder.trace(instr, at as u32);
             }
         }
@@ -153,6 +155,17 @@ impl Encoder<'_, '_, '_> {
         self.levels[label.index()] = self.innermost;
     }
 
+    fn is_branch(&self, op: Op) -> bool {
+        matches!(op, Op::BrIf(_)) || matches!(op, Op::Open(label) if self.code.construct(label).form == Form::If)
+    }
+
+    fn hint(&mut self, Instr { op, origin }: Instr, offset: u32) {
+        if self.is_branch(op) {
+            let payload = if origin.is_inverted() { &[1] } else { &[0] };
+            self.body.annotations.push(Annotation { offset, section: Annotation::BRANCH_HINTS, payload });
+        }
+    }
+
     /// Records where the instruction that was just written at `at` came from, and carries its hints over.
     fn trace(&mut self, Instr { op, origin }: Instr, at: u32) {
         let Some((from, offset)) = self.code.trace(origin) else { return };
@@ -161,11 +174,9 @@ impl Encoder<'_, '_, '_> {
         let call = self.code.trace(from.call).and_then(|(caller, offset)| caller.body.outermost_input(offset));
         self.body.trace(at, from.body, offset..offset + if is_same_size { len as u32 } else { 1 }, call);
 
-        let branches =
-            matches!(op, Op::BrIf(_)) || matches!(op, Op::Open(label) if self.code.construct(label).form == Form::If);
         for annotation in self.code.annotations(origin) {
             let payload = match annotation.section {
-                Annotation::BRANCH_HINTS if !branches => continue,
+                Annotation::BRANCH_HINTS if !self.is_branch(op) => continue,
                 Annotation::BRANCH_HINTS if Origin::is_inverted(origin) => {
                     [&[0], &[1]][usize::from(annotation.payload == [0])]
                 }

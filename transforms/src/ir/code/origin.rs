@@ -13,17 +13,27 @@ const INVERTED: u32 = 1 << 30;
 impl Origin {
     /// Of added code. No instruction is at position 0, where a body declares its locals.
     pub const NONE: Self = Self(0);
+    /// Of an added branch that is seldom taken, and gets a hint that says so.
+    pub const SELDOM: Self = Self(SERVES);
     /// How many bytes may be decoded into one function.
     pub const LIMIT: usize = INVERTED as usize;
 
     /// For code that is added on this instruction's behalf. It has the same source line, and none of the hints.
     pub fn serving(self) -> Self {
-        if self == Self::NONE { self } else { Self(self.0 | SERVES) }
+        if self.position() == 0 { Self::NONE } else { Self(self.0 | SERVES) }
     }
 
     /// For a branch whose condition is the opposite of this one's.
     pub fn inverted(self) -> Self {
         if self == Self::NONE { self } else { Self(self.0 ^ INVERTED) }
+    }
+
+    fn position(self) -> u32 {
+        self.0 & !(SERVES | INVERTED)
+    }
+
+    pub(super) fn is_seldom(self) -> bool {
+        self.0 & !INVERTED == SERVES
     }
 
     pub(super) fn is_serving(self) -> bool {
@@ -46,7 +56,7 @@ pub struct OriginBody<'m, 'a> {
 impl<'m, 'a> Code<'m, 'a> {
     /// The body that an instruction came from, and its offset there.
     pub(super) fn trace(&self, origin: Origin) -> Option<(&OriginBody<'m, 'a>, u32)> {
-        let position = Some(origin.0 & !(SERVES | INVERTED)).filter(|&position| position != 0)?;
+        let position = Some(origin.position()).filter(|&position| position != 0)?;
         let from = &self.origin_bodies[self.origin_bodies.partition_point(|body| body.start <= position) - 1];
         Some((from, position - from.start))
     }
