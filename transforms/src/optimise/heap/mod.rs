@@ -7,151 +7,130 @@
 //! barrier, and a function that had no frame has none during one.
 
 mod allocators;
+mod calls;
 mod escapes;
 mod frame;
+
+use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
 use super::OptimiseSettings;
-use crate::analysis::{Analysis, Components, Selection, reach, stack_pointer};
-use crate::ir::{Call, Callee, Code, FuncId, Module, Op};
+use crate::analysis::{reach, stack_pointer};
+use crate::ir::{Body, Call, Callee, Code, FuncId, Module, Op, PerFunction};
 use crate::{Allocation, Placement};
 use allocators::Role;
 pub use allocators::{Allocators, roles};
-use escapes::{ALIGNMENT, Knowledge};
+use calls::CallFacts;
+use escapes::{ALIGNMENT, AllocationSite, Knowledge, Summary};
 
 const MOST_PER_CHAIN: u32 = 1024;
 
 pub fn move_to_stack(module: &mut Module, settings: &OptimiseSettings) -> Vec<Allocation> {
     let roles = roles(module, settings.allocators);
-    let allocates = |id, uses: &crate::ir::Uses| {
-        roles[id].is_none() && uses.direct_callees().any(|callee| matches!(roles[callee], Some(Role::Allocates { .. })))
-    };
-    let allocating = module.functions_where(allocates);
+    let allocating = module.functions_where(|id, uses| {
+        roles[id].is_none() && uses.direct_callees().any(|callee| allocates(&roles, callee))
+    });
     if allocating.is_empty() {
         return Vec::new();
     }
-    let everything_blocks =
-        || Selection { blocking: module.function_imports().map(|(id, _)| id).collect(), ..Selection::default() };
-    let analysis = Analysis::new(module, &settings.selection.clone().unwrap_or_else(everything_blocks));
-    let is_indirect = |id: FuncId| {
-        module.functions[id]
-            .body()
-            .is_some_and(|body| body.uses().calls.iter().any(|(call, _)| !matches!(call.callee, Callee::Direct(_))))
-    };
-    let reaches_indirect =
-        reach::reaching(module, &analysis.graph, |id| settings.selection.is_none() && is_indirect(id));
-
-    // The groups of indirect calls are nodes too, after the functions.
-    let (graph, functions) = (&analysis.graph, module.functions.len());
-    let successors = |node: usize| -> Vec<usize> {
-        let Some(function) = module.functions.get(node) else {
-            return graph.groups[node - functions].targets.iter().map(|id| id.0 as usize).collect();
-        };
-        let node_of = |callee| {
-            if let Callee::Direct(id) = callee {
-                Some(id.0 as usize)
-            } else {
-                graph.group_of(callee).map(|group| functions + group)
-            }
-        };
-        function
-            .body()
-            .iter()
-            .flat_map(|body| &body.uses().calls)
-            .filter_map(|(call, _)| node_of(call.callee))
-            .collect()
-    };
-    let Components { mut postorder, of } =
-        Components::new(functions + graph.groups.len(), |node| successors(node).into_iter());
-    postorder.sort_by_key(|&node| of[node]);
-
-    let pointer = stack_pointer::find(module);
-    let unsettles = |node| {
-        pointer.zip(module.functions.get(node)).is_some_and(|(pointer, function)| frame::unsettles(function, pointer))
-    };
-    let mut is_unsettling = vec![false; of.len()];
-    for &node in &postorder {
-        is_unsettling[of[node]] |= unsettles(node) || successors(node).iter().any(|&next| is_unsettling[of[next]]);
-    }
-    let is_barrier = &|callee| match (callee, graph.group_of(callee)) {
-        (Callee::Direct(id), _) => {
-            analysis.reach.functions[id].is_some() || reaches_indirect[id] || is_unsettling[of[id.0 as usize]]
-        }
-        (_, Some(group)) if settings.selection.is_some() => {
-            analysis.reach.groups[group].is_some() || is_unsettling[of[functions + group]]
-        }
-        _ => true,
-    };
-
     let callees = |id: FuncId| {
-        module.functions[id]
-            .body()
-            .filter(|_| roles[id].is_none())
-            .into_iter()
-            .flat_map(|body| body.uses().direct_callees())
+        let body = module.functions[id].body().filter(|_| roles[id].is_none());
+        body.into_iter().flat_map(|body| body.uses().direct_callees())
     };
     let matters = reach::flood(module, allocating.iter().copied(), callees);
+    let pointer = stack_pointer::find(module);
+    let calls = &CallFacts::new(module, settings.selection.as_ref(), pointer);
+    let (summaries, bodies, report) = Default::default();
     let names = module.display_names();
-    let (mut summaries, mut deepest, mut bodies, mut report) =
-        (FxHashMap::default(), vec![0; of.len()], Vec::new(), Vec::new());
-    let describe = |id: FuncId, allocator: FuncId, size, placement| Allocation {
-        index: id.0,
-        function: names[id].to_string(),
-        allocator: names[allocator].to_string(),
-        size,
-        placement,
-    };
-    for node in postorder {
-        let (id, next) = (FuncId(node as u32), successors(node));
-        let below = next.iter().map(|&next| deepest[of[next]]).max().unwrap_or(0);
-        deepest[of[node]] = deepest[of[node]].max(below);
-        if node >= functions || !matters[id] || roles[id].is_some() || module.functions[id].body().is_none() {
-            continue;
-        }
-        let mut code = Code::of(module, id);
-        let Some((summary, mut sites)) =
-            escapes::follow(&code, &Knowledge { roles: &roles, summaries: &summaries, is_barrier })
-        else {
-            let calls = code.instrs.iter().filter_map(|instr| match instr.op {
-                Op::Call(Call { callee: Callee::Direct(callee), .. }) => Some(callee),
-                _ => None,
-            });
-            let allocators = calls.filter(|&callee| matches!(roles[callee], Some(Role::Allocates { .. })));
-            report.extend(allocators.map(|allocator| describe(id, allocator, None, Placement::Unanalysed)));
-            continue;
-        };
-        summaries.insert(id, summary);
+    let mut mover = Mover { module, settings, roles: &roles, calls, pointer, names, summaries, bodies, report };
 
+    // For each component, the most that any chain of calls from it has gained.
+    let mut deepest = vec![0; calls.component.len()];
+    for &node in &calls.order {
+        let (id, component) = (FuncId(node as u32), calls.component[node]);
+        let below = calls.callees[node].iter().map(|&next| deepest[calls.component[next]]).max().unwrap_or(0);
+        deepest[component] = deepest[component].max(below);
+        if module.functions.get(node).is_some_and(|it| it.body().is_some()) && matters[id] && roles[id].is_none() {
+            deepest[component] += mover.visit(id, below);
+        }
+    }
+    let Mover { bodies, mut report, names, .. } = mover;
+    drop(names);
+    bodies.into_iter().for_each(|(id, body)| module.define(id, body));
+    report.sort_by_key(|allocation| allocation.index);
+    report
+}
+
+fn allocates(roles: &PerFunction<Option<Role>>, function: FuncId) -> bool {
+    matches!(roles[function], Some(Role::Allocates { .. }))
+}
+
+struct Mover<'m, 'a> {
+    module: &'m Module<'a>,
+    settings: &'m OptimiseSettings<'m>,
+    roles: &'m PerFunction<Option<Role>>,
+    calls: &'m CallFacts,
+    pointer: Option<u32>,
+    names: PerFunction<Cow<'m, str>>,
+    summaries: FxHashMap<FuncId, Summary>,
+    bodies: Vec<(FuncId, Body<'a>)>,
+    report: Vec<Allocation>,
+}
+
+impl Mover<'_, '_> {
+    /// Summarises a function whose callees have gained `below` bytes of stack, and returns how many it gains itself.
+    fn visit(&mut self, id: FuncId, below: u32) -> u32 {
+        let (mut code, calls) = (Code::of(self.module, id), self.calls);
+        let is_barrier = &|callee| calls.is_barrier(callee);
+        let knowledge = Knowledge { roles: self.roles, summaries: &self.summaries, is_barrier };
+        let Some((summary, mut sites)) = escapes::follow(&code, &knowledge) else {
+            for instr in &code.instrs {
+                if let Op::Call(Call { callee: Callee::Direct(callee), .. }) = instr.op
+                    && allocates(self.roles, callee)
+                {
+                    self.note(id, callee, None, Placement::Unanalysed);
+                }
+            }
+            return 0;
+        };
+        self.summaries.insert(id, summary);
+
+        let size = self.place(&code, &mut sites, below);
+        sites.iter().for_each(|site| self.note(id, site.allocator, site.size, site.placement));
+        if let Some(pointer) = self.pointer.filter(|_| size > 0) {
+            sites.retain(|site| site.placement == Placement::Moved);
+            frame::add(&mut code, pointer, size, &sites, is_barrier);
+            self.bodies.push((id, code.encode()));
+        }
+        size
+    }
+
+    /// Decides which of the allocations that do not escape have room in the frame, and returns their bytes.
+    fn place(&self, code: &Code, sites: &mut [AllocationSite], below: u32) -> u32 {
+        let can_have_frame = |pointer| {
+            !self.settings.is_runtime(self.module, code.function)
+                && !frame::unsettles(&self.module.functions[code.function], pointer)
+                && frame::can_have_one(code, pointer, &|callee| self.calls.is_barrier(callee))
+        };
         let mut size = 0;
         for site in sites.iter_mut().filter(|site| site.placement == Placement::Moved) {
             let slot = site.size.unwrap_or(0).next_multiple_of(ALIGNMENT);
-            site.placement = match pointer {
-                _ if next.iter().any(|&next| of[next] == of[node]) => Placement::Recursive,
-                _ if below + size + slot > MOST_PER_CHAIN => Placement::OverBudget,
-                Some(pointer)
-                    if !settings.is_runtime(module, id)
-                        && !unsettles(node)
-                        && frame::can_have_one(&code, pointer, is_barrier) =>
-                {
-                    Placement::Moved
-                }
-                _ => Placement::NoFrame,
-            };
-            size += if site.placement == Placement::Moved { slot } else { 0 };
+            if self.calls.is_recursive(code.function.0 as usize) {
+                site.placement = Placement::Recursive;
+            } else if below + size + slot > MOST_PER_CHAIN {
+                site.placement = Placement::OverBudget;
+            } else if self.pointer.is_some_and(can_have_frame) {
+                size += slot;
+            } else {
+                site.placement = Placement::NoFrame;
+            }
         }
-        report.extend(sites.iter().map(|site| describe(id, site.allocator, site.size, site.placement)));
-        if let Some(pointer) = pointer.filter(|_| size > 0) {
-            deepest[of[node]] += size;
-            sites.retain(|site| site.placement == Placement::Moved);
-            frame::add(&mut code, pointer, size, &sites, is_barrier);
-            bodies.push((id, code.encode()));
-        }
+        size
     }
-    drop(names);
-    for (id, body) in bodies {
-        module.define(id, body);
+
+    fn note(&mut self, id: FuncId, allocator: FuncId, size: Option<u32>, placement: Placement) {
+        let [function, allocator] = [id, allocator].map(|id| self.names[id].to_string());
+        self.report.push(Allocation { index: id.0, function, allocator, size, placement });
     }
-    report.sort_by_key(|allocation| allocation.index);
-    report
 }
