@@ -223,8 +223,9 @@ fn optimise_settings<'o>(
     // Nothing instruments a module after emcc has finished it.
     let keeps_names =
         module.names.is_some() && options.strip.names == KeepNames::Always && options.emscripten.is_none();
+    let with_variables = debug::with_variables(module, &options.debug);
     let with_locals =
-        |id| Some((id, (module.signature(id).params().len() + module.functions[id].body()?.local_count()).max(1)));
+        |&id| Some((id, module.signature(id).params().len() + module.functions[id].body()?.local_count()));
     Some(OptimiseSettings {
         level: options.level,
         passes,
@@ -238,8 +239,8 @@ fn optimise_settings<'o>(
         awaits_lists: selection.is_none() && (keeps_names || imports_controls(module) || scheduler::is_used(module)),
         is_instrumented: suspend::is_instrumented(module),
         uses_scheduler: scheduler::is_used(module),
-        described: debug::described_functions(module, &options.debug),
-        variables: debug::with_variables(module, &options.debug).into_iter().filter_map(with_locals).collect(),
+        variables: with_variables.iter().filter_map(with_locals).collect(),
+        described: debug::with_lines(module, &options.debug, with_variables),
         observer: &options.observer,
     })
 }

@@ -72,10 +72,10 @@ pub fn needs_origins(module: &Module, settings: &DebugSettings) -> bool {
 }
 
 /// The functions whose source lines the output will show. Merging two of them would give one the other's lines.
-pub fn described_functions(module: &Module, settings: &DebugSettings) -> FunctionSet {
+pub fn with_lines(module: &Module, settings: &DebugSettings, with_variables: FunctionSet) -> FunctionSet {
     match settings.source_map {
         Some(_) => module.functions.ids().filter(|&id| module.functions[id].input_range.is_some()).collect(),
-        None => with_variables(module, settings),
+        None => with_variables,
     }
 }
 

@@ -17,7 +17,8 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
     if is_beyond_us(code) {
         return false;
     }
-    let (pinned, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
+    let (described, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
+    let pinned = described.unwrap_or(0);
     for _ in 0..MOST_ROUNDS {
         let before = code.instrs.len();
         if runs(Pass::PropagateLocals) || runs(Pass::LocalCse) {
@@ -37,6 +38,7 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
         }
         let percent = if settings.shrinks() { 8 } else { 20 };
         let is_last = code.instrs.len() * 100 >= before * (100 - percent);
+        // If `finish` comes next, it starts with the same.
         if !is_last || !settings.finishes_early() {
             tidy(code, settings, false);
         }
@@ -45,7 +47,7 @@ pub fn polish(code: &mut Code, settings: &OptimiseSettings) -> bool {
         }
     }
     if runs(Pass::CoalesceLocals) {
-        coalesce::coalesce(code, pinned);
+        coalesce::coalesce(code, described);
     }
     true
 }
@@ -55,13 +57,15 @@ pub fn finish(code: &mut Code, settings: &OptimiseSettings) -> bool {
     if is_beyond_us(code) {
         return false;
     }
-    let (pinned, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
-    tidy(code, settings, settings.shrinks() || !settings.finishes_early());
+    let (described, runs) = (settings.pinned_locals(code), |pass| settings.passes.contains(pass));
+    let pinned = described.unwrap_or(0);
+    // Instrumentation leaves blocks and branches that can go.
+    tidy(code, settings, settings.shrinks() || settings.selection.is_some());
     if runs(Pass::StackIr) && stack::keep_on_stack(code, pinned) && dead::remove(code, pinned) && settings.shrinks() {
         tidy(code, settings, false);
     }
     if runs(Pass::ReorderLocals) {
-        order::reorder(code, pinned);
+        order::reorder(code, described);
     }
     true
 }

@@ -87,9 +87,9 @@ impl OptimiseSettings<'_> {
         self.selection.is_none() && !self.converges
     }
 
-    /// How many of a function's locals debug info knows by their indices. One that was emptied has lost them.
-    fn pinned_locals(&self, code: &Code) -> usize {
-        self.variables.get(&code.function).map_or(0, |&count| count.min(code.locals.len()))
+    /// How many of a function's locals debug info knows by their indices, if it has variables. One that was emptied has lost them.
+    fn pinned_locals(&self, code: &Code) -> Option<usize> {
+        self.variables.get(&code.function).map(|&count| count.min(code.locals.len()))
     }
 }
 

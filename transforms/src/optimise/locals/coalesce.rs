@@ -20,17 +20,18 @@ use crate::ir::{Code, Local, Op, is_defaultable};
 
 const MOST_EXACT: usize = 2048;
 
-/// The first `pinned` locals stay as they are, and share with no other.
-pub fn coalesce(code: &mut Code, pinned: usize) {
+/// If debug info describes the function, the locals that it knows stay as they are, and share with no other.
+pub fn coalesce(code: &mut Code, described: Option<usize>) {
+    let pinned = described.unwrap_or(0);
     let mut liveness = Liveness::of(code);
     if code.locals.len() > MOST_EXACT || !liveness.everywhere.is_empty() {
         let homes = by_intervals(code, &liveness, pinned);
-        move_locals(code, &homes, pinned);
+        move_locals(code, &homes, described);
         liveness = Liveness::of(code);
     }
     if code.locals.len() <= MOST_EXACT && liveness.everywhere.is_empty() {
         let homes = Interference::of(code, &liveness).colour(code, pinned);
-        move_locals(code, &homes, pinned);
+        move_locals(code, &homes, described);
     }
 }
 
@@ -40,8 +41,8 @@ fn is_free(code: &Code, local: usize, pinned: usize) -> bool {
 }
 
 /// Puts each local where its home is, and closes the gaps.
-fn move_locals(code: &mut Code, homes: &[usize], pinned: usize) {
-    let fixed = pinned.max(code.params);
+fn move_locals(code: &mut Code, homes: &[usize], described: Option<usize>) {
+    let fixed = described.unwrap_or(0).max(code.params);
     let (old, mut places) = (
         code.locals.clone(),
         Vec::from_iter((0..homes.len()).map(|local| (local < fixed).then_some(Local(local as u32)))),
@@ -53,7 +54,7 @@ fn move_locals(code: &mut Code, homes: &[usize], pinned: usize) {
         if let Some(local) = instr.op.local_mut() {
             let home = homes[local.index()];
             let place = *places[home].get_or_insert_with(|| code.add_local(old[home]));
-            code.has_moved_locals |= place != *local && pinned == 0;
+            code.has_moved_locals |= place != *local && described.is_none();
             *local = place;
         }
         match (code.instrs[..kept].last().map(|last| last.op), instr.op) {

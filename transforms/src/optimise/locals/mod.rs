@@ -14,7 +14,7 @@ pub fn fit(module: &mut Module, instruments: bool) {
     let most = if instruments { limits::LOCALS / 2 } else { limits::LOCALS };
     let crowded = module.bodies().filter(|&(id, body)| module.signature(id).params().len() + body.local_count() > most);
     module.rewrite(crowded.map(|(id, _)| id).collect(), |code| {
-        coalesce::coalesce(code, 0);
+        coalesce::coalesce(code, None);
         true
     });
 }
