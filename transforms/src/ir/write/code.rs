@@ -96,7 +96,8 @@ pub fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) -> Resul
     let mut bodies = Vec::with_capacity(count);
     let mut start = binary.len() as u32;
     if count > 0 {
-        binary.reserve(size + module.data.iter().map(|segment| segment.bytes.len() + 16).sum::<usize>());
+        // Growing later would copy all of it. Room that stays unused is never touched.
+        binary.reserve(size + room_after_code(module));
         binary.push(SectionId::Code.into());
         size.encode(binary);
         start = binary.len() as u32;
@@ -108,6 +109,15 @@ pub fn append(module: &Module, indices: &Indices, binary: &mut Vec<u8>) -> Resul
         bodies.push(PlacedBody { function, range: end - body.bytes().len() as u32..end });
     }
     Ok(CodeLayout { section: start..binary.len() as u32, bodies, globals })
+}
+
+/// A generous guess at the bytes of the data, the names and the custom sections.
+fn room_after_code(module: &Module) -> usize {
+    const HEADER: usize = 32;
+    let data = module.data.iter().map(|segment| segment.bytes.len());
+    let names = module.functions.iter().filter_map(|function| Some(function.name.as_ref()?.len()));
+    let customs = module.customs.iter().map(|custom| custom.name.len() + custom.data.len());
+    data.chain(names).chain(customs).map(|bytes| bytes + bytes / 2 + HEADER).sum()
 }
 
 fn leb_len(value: usize) -> usize {
