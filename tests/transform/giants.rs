@@ -1,14 +1,18 @@
 //! Sizes at which the generated code takes another form. They run on Node, which compiles them sooner.
 
+use fermata_testkit::Configuration;
 use fermata_testkit::pause::Trace;
 use wasm_fermata::{Options, Strategy};
 
 use crate::transform::machine::{module, transform};
 
 fn assert_same(fields: &str, interval: usize, strategies: &[Strategy]) {
+    assert_same_with(fields, interval, strategies.iter().map(|&each| Options::new().force_strategy(each)));
+}
+
+fn assert_same_with(fields: &str, interval: usize, options: impl Iterator<Item = Options>) {
     let input = wat::parse_str(module(fields)).unwrap();
-    let outputs: Vec<_> =
-        strategies.iter().map(|&each| transform(&input, &Options::new().force_strategy(each)).wasm).collect();
+    let outputs: Vec<_> = options.map(|options| transform(&input, &options).wasm).collect();
     let jobs: Vec<_> = [(&input[..], 0)].into_iter().chain(outputs.iter().map(|wasm| (&wasm[..], interval))).collect();
     let traces = Trace::on_node(&jobs);
     assert!(traces[0].result.is_ok(), "{:?}", traces[0].result);
@@ -31,6 +35,42 @@ fn more_live_locals_than_liveness_follows() {
     let twice = "(br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 2)))";
     let body = format!("(local {locals}) {fill} loop {sites} {twice} end (i32.const 0) {sum}");
     assert_same(&format!(r#"(func (export "run") (result i32) {body})"#), 37, Strategy::ALL);
+}
+
+#[test]
+fn long_loops_that_values_pass_through() {
+    // Each step has another number of temporaries alive, so its sites zero sets that contain each other.
+    let step = |n: usize| {
+        let fill = each(n % 9, |k| format!("(local.set {k} (call $pause (i32.add (local.get $sum) (i32.const {k}))))"));
+        let uses = each(n % 9, |k| format!("(i32.xor (i32.mul (i32.const 5)) (local.get {k}))"));
+        format!("{fill} (i32.add (local.get $sum) (local.get $narrow)) {uses} (local.set $sum)")
+    };
+    let again = |counter| {
+        format!("(br_if 0 (i32.and (local.tee {counter} (i32.add (local.get {counter}) (i32.const 1))) (i32.const 1)))")
+    };
+    let fields = format!(
+        r#"(func (export "run") (result i32) (local {temporaries})
+          (local $sum i32) (local $narrow i32) (local $wide i64) (local $real f64) (local $inner i32) (local $outer i32)
+          (local.set $wide (i64.shl (i64.extend_i32_u (call $pause (i32.const 7))) (i64.const 33)))
+          (local.set $real (f64.convert_i32_u (call $pause (i32.const 8))))
+          loop
+            (local.set $narrow (call $pause (local.get $outer)))
+            (local.get $sum)
+            loop (param i32)
+              (local.set $sum) {steps}
+              (i32.wrap_i64 (i64.shr_u (local.get $wide) (i64.const 31)))
+              (i32.add (i32.add (local.get $sum) (i32.trunc_f64_u (local.get $real))))
+              {inner} (local.set $sum)
+            end
+            {outer}
+          end
+          (local.get $sum))"#,
+        temporaries = "i32 ".repeat(9),
+        steps = each(45, step),
+        inner = again("$inner"),
+        outer = again("$outer"),
+    );
+    assert_same_with(&fields, 1, Configuration::all().into_iter().map(|each| each.options));
 }
 
 #[test]

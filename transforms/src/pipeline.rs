@@ -256,7 +256,7 @@ fn instrument(
         analysis = Analysis::new(module, selection);
     }
     let strategy = options.strategy.unwrap_or(Strategy::for_level(options.level));
-    suspend::instrument(module, &analysis, prepared, &options.abi, strategy, &options.observer)
+    suspend::instrument(module, &analysis, prepared, &options.abi, strategy.tactics(options.level), &options.observer)
 }
 
 /// The last changes before writing.

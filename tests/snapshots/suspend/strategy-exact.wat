@@ -1,6 +1,6 @@
 ;; fermata opt -g --asyncify --strategy=exact
 ;; show: $run
-;; Each site saves and restores in place.
+;; The function saves and restores in place.
 (module
   (import "env" "pause" (func $pause (param i32) (result i32)))
   (memory (export "memory") 1)

@@ -1,6 +1,6 @@
 //! Reachability over direct calls.
 
-use super::CallGraph;
+use super::{CallGraph, Components};
 use crate::ir::{Callee, FuncId, Module, PerFunction};
 
 /// Marks `start`, and everything that `next` leads to from there.
@@ -47,4 +47,13 @@ pub fn inert(module: &Module, graph: &CallGraph) -> PerFunction<bool> {
         None => true,
     };
     reaching(module, graph, may_suspend).map(|reaches| !reaches)
+}
+
+/// The functions that are in a cycle of direct calls.
+pub fn recursive(module: &Module) -> PerFunction<bool> {
+    let callees = |id: FuncId| module.functions[id].body().into_iter().flat_map(|body| body.uses().direct_callees());
+    let nodes = |node: usize| callees(FuncId(node as u32)).map(|callee| callee.0 as usize);
+    let components = Components::new(module.functions.len(), nodes).of;
+    let is_recursive = |id: FuncId| nodes(id.0 as usize).any(|node| components[node] == components[id.0 as usize]);
+    module.functions.ids().map(is_recursive).collect()
 }

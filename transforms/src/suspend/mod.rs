@@ -33,18 +33,20 @@ mod changing_slots;
 mod function;
 mod helpers;
 mod identities;
+mod in_place;
 mod placeholders;
 mod side_table;
 mod strategy;
 mod tail_calls;
 
-use crate::analysis::{Analysis, FunctionSet, Selection, Source};
+use crate::analysis::{Analysis, FunctionSet, Selection, Source, reach};
 use crate::ir::{Body, FuncId, Module, limits};
 use crate::progress::{Observer, Phase, Tracker};
 use crate::{Error, Globals, InstrumentedFunction};
 use abi::Abi;
 use function::Context;
 use helpers::Helpers;
+use strategy::Tactics;
 use tail_calls::TailCalls;
 
 pub use abi::{AbiSettings, is_instrumented, refuse_instrumented};
@@ -84,12 +86,13 @@ pub fn instrument(
     analysis: &Analysis,
     Prepared { abi, tail_calls, entry_takers, identified, before, mut report, .. }: Prepared,
     settings: &AbiSettings,
-    strategy: Strategy,
+    tactics: Tactics,
     observer: &Observer,
 ) -> Result<Vec<InstrumentedFunction>, Error> {
     let functions = module.functions_where(|id, _| analysis.is_instrumented(id));
+    let in_place = in_place::choose(module, analysis, tactics.in_place);
     let controls = abi.define_controls(module)?;
-    if strategy.tactics().inline || module.task_buffers.is_some() {
+    if tactics.favours_speed || module.task_buffers.is_some() {
         abi.expand_controls(module, analysis, &controls);
     }
     let bodies = functions.iter().filter_map(|&id| module.functions[id].body());
@@ -103,7 +106,9 @@ pub fn instrument(
         tagged: &tail_calls.add_forwarders(module, &abi, &helpers)?,
         identities: &identities::assign(module, &identified),
         entry_takers: &entry_takers,
-        tactics: strategy.tactics(),
+        in_place: &in_place,
+        recursive: &reach::recursive(module),
+        tactics,
         multi_value: !settings.without_multi_value,
         shares_buffer: settings.globals != Globals::Private,
     };

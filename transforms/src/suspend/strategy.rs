@@ -11,11 +11,11 @@ use crate::OptLevel;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// Sites share frame layouts, which are restored on entry. This is the smallest.
+    /// Sites share frame layouts, which are restored on entry unless the function has a long loop. This is the smallest.
     Shared,
     /// Values are restored inside or outside each loop, and none is kept alive around one.
     Scoped,
-    /// As `Scoped`, but no dead value is ever kept alive, and most frames need no helper call.
+    /// As `Scoped`, but no dead value is ever kept alive, and the functions nearest to a blocking import need no helper call.
     Exact,
 }
 
@@ -49,29 +49,46 @@ impl Strategy {
         }
     }
 
-    pub(super) fn tactics(self) -> Tactics {
-        match self {
-            Self::Shared => Tactics::SHARED,
-            Self::Scoped => Tactics { restores_in_scopes: true, zeroes: Zeroes::WrittenInLoops, ..Tactics::SHARED },
-            Self::Exact => Tactics { restores_in_scopes: true, zeroes: Zeroes::All, inline: true, ..Tactics::SHARED },
+    pub(crate) fn tactics(self, level: OptLevel) -> Tactics {
+        let scoped = Tactics::SHARED.in_scopes();
+        match (self, level) {
+            (Self::Shared, _) => Tactics::SHARED,
+            (Self::Scoped, OptLevel::Os | OptLevel::Oz) => scoped,
+            (Self::Scoped, OptLevel::O0 | OptLevel::O1) => Tactics { in_place: InPlace::NearRuntime, ..scoped },
+            (Self::Scoped, OptLevel::O2 | OptLevel::O3) => {
+                Tactics { in_place: InPlace::NearRuntime, favours_speed: true, ..scoped }
+            }
+            (Self::Exact, _) => {
+                Tactics { zeroes: Zeroes::All, in_place: InPlace::NearAnySource, favours_speed: true, ..scoped }
+            }
         }
     }
 }
 
 /// The choices that a strategy consists of.
 #[derive(Clone, Copy)]
-pub(super) struct Tactics {
+pub struct Tactics {
     /// Whether a local that is dead at the start of a scope is restored inside that scope.
     pub restores_in_scopes: bool,
     pub zeroes: Zeroes,
     pub frames: Frames,
-    /// Whether the controls, and the segments that most switches pass, take no call.
-    pub inline: bool,
+    pub in_place: InPlace,
+    /// Whether a site sets its number only once it is unwinding, and the runtime calls no controls.
+    pub favours_speed: bool,
+}
+
+/// Which functions save their frames without calling helpers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InPlace {
+    Nowhere,
+    /// A program that switches by itself may do so millions of times a second. A host takes longer than any helper.
+    NearRuntime,
+    NearAnySource,
 }
 
 /// For which dead locals of a shared segment a site saves zero, so that they stay dead on the normal path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Zeroes {
+pub enum Zeroes {
     None,
     /// Keeping one of these alive would carry it around the loop.
     WrittenInLoops,
@@ -80,7 +97,7 @@ pub(super) enum Zeroes {
 
 /// How large sharing may make a segment, beside the largest that one site needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Frames {
+pub enum Frames {
     /// No larger. Binaryen would first merge these locals, and our frames must not exceed its own.
     Tight,
     /// A little larger. The compiler has merged what it could, so Binaryen saves them all.
@@ -89,10 +106,21 @@ pub(super) enum Frames {
 }
 
 impl Tactics {
-    pub const SHARED: Self =
-        Self { restores_in_scopes: false, zeroes: Zeroes::None, frames: Frames::Bounded, inline: false };
+    pub const SHARED: Self = Self {
+        restores_in_scopes: false,
+        zeroes: Zeroes::None,
+        frames: Frames::Bounded,
+        in_place: InPlace::Nowhere,
+        favours_speed: false,
+    };
     /// The last resort for a function in which anything else would take quadratic space.
     pub const SINGLE_LAYOUT: Self = Self { frames: Frames::Unbounded, ..Self::SHARED };
+
+    /// With the least that keeps dead values out of loops.
+    pub fn in_scopes(self) -> Self {
+        let zeroes = if self.zeroes == Zeroes::None { Zeroes::WrittenInLoops } else { self.zeroes };
+        Self { restores_in_scopes: true, zeroes, ..self }
+    }
 
     /// Whether this many locals may share a segment, if no one site needs more than `largest`.
     pub fn allows(&self, locals: usize, largest: usize) -> bool {

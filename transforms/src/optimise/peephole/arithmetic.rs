@@ -75,7 +75,8 @@ impl Peephole<'_, '_, '_> {
             this.replace(count, &[width.constant(constant), width.op(opcode)])
         };
         match (opcode, constant, inner) {
-            (I32Add | I32Sub | I32Or | I32Xor | I32Shl | I32ShrS | I32ShrU | I32Rotl | I32Rotr, 0, _)
+            // A rotation to the right stays: instrumentation adds it on purpose, before a long loop.
+            (I32Add | I32Sub | I32Or | I32Xor | I32Shl | I32ShrS | I32ShrU | I32Rotl, 0, _)
             | (I32Mul | I32DivU | I32DivS, 1, _) => self.replace(1, &[]),
             (I32And, ..) if is_mask && unsigned.count_ones() >= self.bits_of_top(1).min(width.bits()) => {
                 self.replace(1, &[])

@@ -8,6 +8,7 @@ use wasm_encoder::{BlockType, ValType};
 
 use super::layout::Layout;
 use super::outline::{Goal, Outline};
+use super::renewal;
 use super::temporaries::{Temporaries, is_relaxed};
 use super::unwind::Exits;
 use super::{Context, Instrumented};
@@ -90,6 +91,9 @@ impl Emitter<'_, '_, '_> {
         for &instr in instrs {
             match instr.op {
                 Op::Open(_) if self.is_left_out(instr.op) => continue,
+                Op::Open(label) if let Some(locals) = self.layout.renewed.get(&label) => {
+                    renewal::renew(self.code, locals)
+                }
                 Op::End(label) if self.omitted == Some(label) => continue,
                 Op::Catch(label, _) => _ = self.caught.remove(&label),
                 Op::Rethrow(label) => self.trap_if_lost(label),

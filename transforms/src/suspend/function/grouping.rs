@@ -13,6 +13,8 @@ use crate::suspend::strategy::Tactics;
 
 /// The bytes of code for a group's blocks, branches and calls.
 const GROUP_BYTES: usize = 16;
+/// With its own code to move `position`.
+const IN_PLACE_GROUP_BYTES: usize = 80;
 /// To save and restore one local.
 const LOCAL_BYTES: usize = 4;
 /// To zero any locals at all, and then for each.
@@ -27,6 +29,7 @@ pub struct Grouping<'g> {
     pub unshared: &'g LocalSet,
     /// Locals that are zeroed where they are not needed.
     pub zeroable: &'g LocalSet,
+    pub is_in_place: bool,
 }
 
 struct Cluster {
@@ -49,11 +52,12 @@ impl Grouping<'_> {
         let largest = distinct.first().map_or(0, |cluster| cluster.len);
         let needed_by_all = common_locals(&distinct).len();
 
+        let group_bytes = if self.is_in_place { IN_PLACE_GROUP_BYTES } else { GROUP_BYTES };
         let mut clusters: Vec<Cluster> = Vec::new();
         for next in distinct {
             let alone = match next.len - needed_by_all {
                 0 => 0,
-                own => GROUP_BYTES + LOCAL_BYTES * own,
+                own => group_bytes + LOCAL_BYTES * own,
             };
             let candidates = clusters.iter_mut().rev().take(CANDIDATES);
             let priced = candidates.filter_map(|cluster| Some((self.joining_bytes(cluster, &next, largest)?, cluster)));

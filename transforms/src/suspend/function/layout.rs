@@ -15,18 +15,27 @@
 //! of a loop is restored before the loop, so the engine sees no new definition inside it. Any other
 //! is restored inside, after the loop's test of the state, so it does not stay alive around the loop.
 
+use std::cmp::Reverse;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::grouping::Grouping;
 use super::live::Live;
 use super::outline::{Goal, Outline, Target};
+use super::renewal;
 use crate::analysis::LocalSet;
-use crate::ir::{Code, Local};
+use crate::ir::{Code, Label, Local};
 use crate::suspend::strategy::{Frames, Tactics, Zeroes};
 
 pub struct Layout {
     pub scopes: Vec<ScopeLayout>,
     pub site_numbers: Vec<u32>,
+    /// The locals that get a new definition before each loop.
+    pub renewed: FxHashMap<Label, LocalSet>,
+    /// The most locals that one site needs.
+    pub most_live: usize,
+    pub is_in_place: bool,
 }
 
 pub struct ScopeLayout {
@@ -59,17 +68,23 @@ impl Layout {
     }
 }
 
-pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics) -> Layout {
+pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics, is_in_place: bool) -> Layout {
     // Exact frames can take space in the square of the function's size. Sharing more bounds it,
     // and is all that is left to do if liveness has already given up.
     let budget = code.instrs.len() + 256;
     let frames = if live.reuses_locals { Frames::Bounded } else { Frames::Tight };
-    let within = |tactics: &Tactics, budget| Planner::new(code, outline, live, tactics).assign_segments(budget);
+    let within =
+        |tactics: &Tactics, budget| Planner::new(code, outline, live, tactics, is_in_place).assign_segments(budget);
     let preferred = || within(&Tactics { frames, ..*tactics }, budget).or_else(|| within(&Tactics::SHARED, budget));
     let scopes =
         live.everywhere.is_empty().then(preferred).flatten().or_else(|| within(&Tactics::SINGLE_LAYOUT, usize::MAX));
-    let mut layout =
-        Layout { scopes: scopes.expect("the last attempt has no budget"), site_numbers: vec![0; outline.sites.len()] };
+    let mut layout = Layout {
+        scopes: scopes.expect("the last attempt has no budget"),
+        site_numbers: vec![0; outline.sites.len()],
+        renewed: renewal::plan(code, outline, live),
+        most_live: live.sites.iter().map(LocalSet::len).max().unwrap_or(0) + live.everywhere.len(),
+        is_in_place,
+    };
     layout.scopes[0].common.add_all(&live.everywhere);
     number_sites(outline, &mut layout);
     layout
@@ -79,6 +94,7 @@ struct Planner<'p> {
     outline: &'p Outline,
     live: &'p Live,
     tactics: &'p Tactics,
+    is_in_place: bool,
     references: LocalSet,
     /// A saved reference takes a slot that only one rewind can use, so none is saved while it is dead.
     unshared: LocalSet,
@@ -86,7 +102,7 @@ struct Planner<'p> {
 }
 
 impl<'p> Planner<'p> {
-    fn new(code: &Code, outline: &'p Outline, live: &'p Live, tactics: &'p Tactics) -> Self {
+    fn new(code: &Code, outline: &'p Outline, live: &'p Live, tactics: &'p Tactics, is_in_place: bool) -> Self {
         let all = || (0..code.locals.len() as u32).map(Local);
         let references: LocalSet = all().filter(|local| code.locals[local.index()].is_reference()).collect();
         let unshared = if tactics.frames == Frames::Unbounded { LocalSet::default() } else { references.clone() };
@@ -97,7 +113,7 @@ impl<'p> Planner<'p> {
         };
         let kept = outline.scopes.iter().flat_map(|scope| &scope.kept).copied().collect();
         let zeroable = zeroable.without(&references).without(&kept);
-        Self { outline, live, tactics, references, unshared, zeroable }
+        Self { outline, live, tactics, is_in_place, references, unshared, zeroable }
     }
 
     /// Works from the innermost scopes outwards. Gives up once the layout lists more than `budget` locals.
@@ -146,7 +162,12 @@ impl<'p> Planner<'p> {
 
     fn scope_layout(&self, scope: usize, needs: &[LocalSet], outside: &LocalSet) -> ScopeLayout {
         let inside: Vec<_> = needs.iter().map(|needs| needs.without(outside)).collect();
-        let grouping = Grouping { tactics: self.tactics, unshared: &self.unshared, zeroable: &self.zeroable };
+        let grouping = Grouping {
+            tactics: self.tactics,
+            unshared: &self.unshared,
+            zeroable: &self.zeroable,
+            is_in_place: self.is_in_place,
+        };
         let (common, groups) = grouping.divide(&inside);
         let zeroed = self.zeroed(scope, needs, outside, &common, &groups);
         let cleared = self.cleared(scope, &groups).without(&common).without(outside);
@@ -192,6 +213,8 @@ impl<'p> Planner<'p> {
 }
 
 /// Gives the sites of each scope, group and target consecutive numbers, the longest runs last.
+///
+/// Single sites count down, as the depths of their branches do, so the same bytes recur in many functions.
 fn number_sites(outline: &Outline, layout: &mut Layout) {
     let mut counts = vec![0; outline.scopes.len()];
     for (index, scope) in outline.scopes.iter().enumerate().rev() {
@@ -200,7 +223,7 @@ fn number_sites(outline: &Outline, layout: &mut Layout) {
             Goal::Scope(inner) => counts[inner],
         };
         let groups = &mut layout.scopes[index].groups;
-        groups.iter_mut().for_each(|group| group.targets.sort_by_key(count));
+        groups.iter_mut().for_each(|group| group.targets.sort_by_key(|target| (count(target), Reverse(*target))));
         // The targets of a group without a segment are reached one by one, and the others as a whole.
         groups.sort_by_cached_key(|group| match group.locals.is_empty() {
             true => group.targets.last().map_or(0, count),

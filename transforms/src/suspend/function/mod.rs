@@ -1,7 +1,7 @@
 //! Instruments one function, knowing nothing of the others but which calls are sites.
 //!
 //! ```text
-//! survey → restructure (with operands) → live → layout (with grouping) → emit (with unwind and rewind)
+//! survey → restructure (with operands) → live → layout (with grouping and renewal) → emit (with unwind and rewind)
 //! ```
 
 mod emit;
@@ -10,6 +10,7 @@ mod layout;
 mod live;
 mod operands;
 mod outline;
+mod renewal;
 mod restructure;
 mod rewind;
 mod segments;
@@ -24,7 +25,8 @@ use super::helpers::Helpers;
 use super::strategy::Tactics;
 use super::tail_calls::Tagged;
 use crate::analysis::{Analysis, FunctionSet};
-use crate::ir::{Code, FuncId};
+use crate::ir::{Code, FuncId, PerFunction};
+use outline::Scope;
 
 /// What all functions share.
 pub struct Context<'c> {
@@ -36,6 +38,9 @@ pub struct Context<'c> {
     pub identities: &'c FxHashMap<FuncId, i32>,
     /// Functions that take a table entry for which null is an acceptable stand-in.
     pub entry_takers: &'c FunctionSet,
+    /// Functions that save their frames without calling helpers.
+    pub in_place: &'c FunctionSet,
+    pub recursive: &'c PerFunction<bool>,
     pub tactics: Tactics,
     pub multi_value: bool,
     /// Whether other modules write frames among ours.
@@ -55,6 +60,10 @@ pub fn instrument(context: &Context, code: &mut Code) -> Option<Instrumented> {
         return None;
     }
     let (outline, temporaries) = restructure::restructure(code, survey);
-    let layout = layout::plan(code, &outline, &live::solve(code, &outline), &context.tactics);
+    // Dead values that are carried around a long loop would take many times its time, and its share of the engine's stack.
+    let tactics =
+        if outline.scopes.iter().any(Scope::is_long_loop) { context.tactics.in_scopes() } else { context.tactics };
+    let is_in_place = context.in_place.contains(&code.function);
+    let layout = layout::plan(code, &outline, &live::solve(code, &outline), &tactics, is_in_place);
     Some(emit::emit(context, code, &outline, &layout, temporaries))
 }

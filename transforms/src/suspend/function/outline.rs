@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::ir::{Label, Local};
 
+/// In instructions. In a shorter loop, an engine's register allocator undoes what a rewind's edges do to it.
+const LONG_LOOP: usize = 1000;
+
 pub struct Site {
     /// The index of its call.
     pub at: u32,
@@ -24,11 +27,22 @@ pub struct Scope {
     pub targets: Vec<Target>,
     /// Locals that the way in reads, and that must therefore hold their real values by then.
     pub kept: Vec<Local>,
+    /// The innermost loop around it.
+    pub outer_loop: Option<usize>,
+    /// For a loop, how many instructions it has.
+    pub length: usize,
+}
+
+impl Scope {
+    pub fn is_long_loop(&self) -> bool {
+        self.length >= LONG_LOOP
+    }
 }
 
 pub enum Entrance {
-    /// The function, a loop, a `try_table` or the body of a `try`.
+    /// The function, a `try_table` or the body of a `try`.
     FallsIn,
+    Loop(Label),
     /// A handler of this `try`, which a rewind enters by throwing.
     Throws(Label, Thrown),
 }

@@ -122,8 +122,13 @@ impl Restructurer<'_, '_, '_> {
     }
 
     fn start_scope(&mut self, entrance: Entrance, kept: Vec<Local>) {
+        let outer_loop = self.outline.scopes.get(self.scope).and_then(|outer| match outer.entrance {
+            Entrance::Loop(_) => Some(self.scope),
+            _ => outer.outer_loop,
+        });
         self.scope = self.outline.scopes.len();
-        self.outline.scopes.push(Scope { entrance, early_blocks: Vec::new(), targets: Vec::new(), kept });
+        let (early_blocks, targets) = Default::default();
+        self.outline.scopes.push(Scope { entrance, early_blocks, targets, kept, outer_loop, length: 0 });
         self.mark(Goal::Scope(self.scope));
     }
 
@@ -241,7 +246,8 @@ impl Restructurer<'_, '_, '_> {
         self.operands.copy(index);
         self.operands.park_in(&locals);
         let kept = locals.into_iter().filter(|&local| is_relaxed(self.operands.code, local)).collect();
-        self.start_scope(Entrance::FallsIn, kept);
+        self.start_scope(Entrance::Loop(label), kept);
+        self.outline.scopes[self.scope].length = self.ends[label.index()] as usize - index;
     }
 
     fn entrance_locals(&mut self, types: &[ValType]) -> Vec<Local> {

@@ -226,7 +226,7 @@ impl<'e> Emitter<'e, '_, '_> {
                     self.code.push(Op::End(is_it));
                 }
             }
-            Entrance::Throws(_, Thrown::Anything) | Entrance::FallsIn => {}
+            Entrance::Throws(_, Thrown::Anything) | Entrance::FallsIn | Entrance::Loop(_) => {}
         }
         let tag = self.private_tag();
         self.code.push(Op::Throw(tag));

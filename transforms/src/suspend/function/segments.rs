@@ -50,6 +50,16 @@ impl Emitter<'_, '_, '_> {
         (side_table::stored_as(&self.code.module.types, ty), staleness)
     }
 
+    /// An engine's frame has room for all that one helper takes or returns, so that has to be a small part of it.
+    fn most_per_helper(&self) -> usize {
+        if !self.context.multi_value {
+            return MOST_PER_HELPER;
+        }
+        let least = if self.context.recursive[self.code.function] { 2 } else { 4 };
+        // Pairs leave no padding in a 64-bit memory.
+        (self.layout.most_live / 6 * 2).clamp(least, MOST_PER_HELPER)
+    }
+
     pub fn new_segment(&self, is_common: bool, has_site_number: bool, saved: impl Iterator<Item = Local>) -> Segment {
         let mut numbers: SmallVec<[Saved; 16]> = has_site_number.then_some(None).into_iter().collect();
         let mut references = SmallVec::<[Chunk; 2]>::new();
@@ -61,9 +71,9 @@ impl Emitter<'_, '_, '_> {
             }
         }
         numbers.sort_by_key(|&value| self.type_of(value));
-        let inline = self.context.tactics.inline && is_common && numbers.len() <= MOST_IN_PLACE;
+        let inline = self.layout.is_in_place && is_common && numbers.len() <= MOST_IN_PLACE;
         let runs = numbers.chunk_by(|&a, &b| inline || self.type_of(a) == self.type_of(b));
-        let limit = if inline { usize::MAX } else { MOST_PER_HELPER };
+        let limit = if inline { usize::MAX } else { self.most_per_helper() };
         let mut chunks: SmallVec<[_; 2]> =
             runs.flat_map(|run| run.chunks(limit)).map(|values| Chunk::Numbers(values.into())).collect();
         chunks.extend(references);

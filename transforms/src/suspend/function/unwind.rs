@@ -14,6 +14,9 @@
 //! (call $push_i32x2 (local.get $context))
 //! i32.const 0                              ;; the caller ignores it
 //! ```
+//!
+//! Cranelift puts the moves for such a branch right behind it, so the normal path has to jump over them. Where speed
+//! matters, the test is `(if (global.get $state) (then (br $group_segment (i32.const 2))))`, whose arm goes out of line.
 
 use rustc_hash::FxHashMap;
 use wasm_encoder::{BlockType, ValType};
@@ -28,6 +31,14 @@ use crate::suspend::helpers::Helper;
 
 /// With no more sites than this, every segment is as likely to be passed as the outermost.
 const FEW_SITES: usize = 4;
+
+/// With these, a site's number still takes one byte.
+const BIAS: i32 = -63;
+const MOST_BIASED: usize = 40;
+/// To build on a zeroing of fewer locals would take more bytes than it saves.
+const FEWEST_SHARED: usize = 3;
+/// How many zeroings are considered for that, which keeps the work linear.
+const CANDIDATES: usize = 48;
 
 /// One step on the way out, after which an unwind goes on to the step's parent.
 struct Exit {
@@ -62,6 +73,29 @@ impl Exits {
         self.all.push(Exit { action, parent, frame_size, users: 0, block: None });
         self.all.len() - 1
     }
+
+    /// Adds an exit for each set that is not empty. It zeroes some of the set, and leaves the rest to its parent.
+    fn add_zeroings<'s>(
+        &mut self,
+        sets: impl Iterator<Item = &'s LocalSet>,
+        save: usize,
+    ) -> FxHashMap<&'s LocalSet, usize> {
+        let mut sets: Vec<_> = sets.filter(|set| !set.is_empty()).map(|set| (set.len(), set)).collect();
+        sets.sort_by_key(|&(len, _)| len);
+        let (mut exits, mut added) = (FxHashMap::default(), Vec::<(usize, &LocalSet, usize)>::new());
+        for (len, set) in sets {
+            exits.entry(set).or_insert_with(|| {
+                let mut candidates = added.iter().rev().take(CANDIDATES).filter(|(len, ..)| *len >= FEWEST_SHARED);
+                let exit = match candidates.find(|(len, part, _)| part.shared_len(set) == *len) {
+                    Some(&(_, part, parent)) => self.add(Action::Zero(set.without(part)), 0, parent),
+                    None => self.add(Action::Zero(set.clone()), 0, save),
+                };
+                added.push((len, set, exit));
+                exit
+            });
+        }
+        exits
+    }
 }
 
 impl Emitter<'_, '_, '_> {
@@ -73,6 +107,13 @@ impl Emitter<'_, '_, '_> {
             [only] => self.identity.is_some() || (self.context.shares_buffer && only.may_leave_module),
             sites => sites.len() > 1,
         }
+    }
+
+    /// What a site adds to its number, where the outermost exit has an addition anyway that can take it off again.
+    ///
+    /// Cranelift computes equal constants once, so a common one would occupy a register across the call.
+    fn bias(&self) -> i32 {
+        if self.identity.is_some() && self.outline.sites.len() <= MOST_BIASED { BIAS } else { 0 }
     }
 
     pub fn segment(&self, locals: &LocalSet, is_outermost: bool) -> Segment {
@@ -114,18 +155,14 @@ impl Emitter<'_, '_, '_> {
         self.exits.of_site = vec![0; outline.sites.len()];
 
         let mut of_scope = vec![0; outline.scopes.len()];
-        let mut zeroings = FxHashMap::default();
         for (index, (scope, layout)) in outline.scopes.iter().zip(&layout.scopes).enumerate() {
             let common = if index == 0 { 0 } else { self.add_save(&layout.common, of_scope[index]) };
             for group in &layout.groups {
                 let save = self.add_save(&group.locals, common);
+                let zeroings =
+                    self.exits.add_zeroings(group.targets.iter().map(|&target| &layout.zeroed[target]), save);
                 for &target in &group.targets {
-                    let exit = match &layout.zeroed[target] {
-                        zeroed if zeroed.is_empty() => save,
-                        zeroed => *zeroings
-                            .entry((save, zeroed))
-                            .or_insert_with(|| self.exits.add(Action::Zero(zeroed.clone()), 0, save)),
-                    };
+                    let exit = zeroings.get(&layout.zeroed[target]).copied().unwrap_or(save);
                     match scope.targets[target].goal {
                         Goal::Site(site) => {
                             self.exits.of_site[site] = exit;
@@ -160,7 +197,9 @@ impl Emitter<'_, '_, '_> {
             return;
         }
         let exits = std::mem::take(&mut self.exits.all);
-        let number = if self.numbers_sites() { Op::I32(self.layout.site_numbers[site] as i32) } else { Op::Nop };
+        let number =
+            if self.numbers_sites() { Op::I32(self.bias() + self.layout.site_numbers[site] as i32) } else { Op::Nop };
+        let next = self.input[self.outline.sites[site].at as usize + 1].op;
         match exits.get(self.exits.of_site[site]) {
             Some(Exit { block: None, action, parent, .. }) => {
                 self.get_state();
@@ -171,11 +210,18 @@ impl Emitter<'_, '_, '_> {
                     .push(Op::Br(exits[*parent].block.expect("an exit with a child has a block")))
                     .push(Op::End(unwinding));
             }
+            Some(Exit { block: Some(block), .. })
+                if self.context.tactics.favours_speed && !number.is_nop() && next != Op::Unreachable =>
+            {
+                self.get_state();
+                let unwinding = self.open_if();
+                self.code.push(number).push(Op::Br(*block)).push(Op::End(unwinding));
+            }
             exit => {
                 self.code.push(number);
                 self.get_state();
                 self.code.push(Op::BrIf(exit.and_then(|exit| exit.block).unwrap_or(Label::FUNCTION)));
-                if !number.is_nop() && !self.ignores_stack(self.input[self.outline.sites[site].at as usize + 1].op) {
+                if !number.is_nop() && !self.ignores_stack(next) {
                     self.code.push(Op::Drop);
                 }
             }
@@ -201,8 +247,9 @@ impl Emitter<'_, '_, '_> {
         while let Some((exit, block)) = closing.next() {
             self.code.push(Op::End(block));
             let next = closing.peek().map(|next| next.1);
-            if let (Some(identity), None) = (self.identity, next) {
-                self.code.push(Op::I32(identity)).numeric(Opcode::I32Add);
+            let addend = self.identity.unwrap_or(0) - self.bias();
+            if next.is_none() && addend != 0 {
+                self.code.push(Op::I32(addend)).numeric(Opcode::I32Add);
             }
             self.perform(&exit.action);
             if let Some(parent) = exits[exit.parent].block.filter(|&parent| next.is_some_and(|next| next != parent)) {
