@@ -31,8 +31,8 @@ impl Project {
     #[track_caller]
     fn emcc(&self, arguments: &str) -> String {
         let outcome = self.sh(&format!(". ./exports; emcc {arguments}")).success();
-        let is_emccs =
-            |line: &&str| ["emcc: ", "cache:", "system_libs:", "shared:"].iter().any(|name| line.starts_with(name));
+        let starts = ["emcc: ", "cache:", "system_libs:", "shared:", "wrote symbol map"];
+        let is_emccs = |line: &&str| starts.iter().any(|start| line.starts_with(start));
         assert_eq!(Vec::from_iter(outcome.stderr.lines().filter(|line| !is_emccs(line))), [""; 0], "{arguments}");
         outcome.stdout
     }
@@ -98,7 +98,10 @@ fn settings_that_change_the_link() {
         "-O3 -sBINARYEN_IGNORE_IMPLICIT_TRAPS",
     ];
     assert_prints(SLEEP, "sleep.c -sASYNCIFY", &variants);
-    assert_prints(SLEEP, "sleep.c -Oz", &["-sJSPI -sSUPPORT_LONGJMP=wasm", "-DSYNC -sEVAL_CTORS"]);
+    assert_prints(SLEEP, "sleep.c -Oz", &["-sJSPI -sSUPPORT_LONGJMP=wasm"]);
+    // The evaluator talks about its work.
+    let evaluated = ". ./exports; emcc sleep.c -Oz -DSYNC -sEVAL_CTORS -o app.js && node app.js";
+    assert_eq!(Project::new().sh(evaluated).success().stdout, SLEEP);
 }
 
 #[test]
