@@ -163,5 +163,10 @@
     (then
       (global.set $sp (i32.load offset=@task.sp (local.get $task)))
       (global.set $limit (i32.load offset=@task.limit (local.get $task)))))
+  ;; A thread's last steps come after its joiner may have freed its thread-locals.
+  (if (global.get $uses_threads)
+    (then
+      (br_if 1 (i32.eq (i32.load offset=@thread.last_task (global.get $thread)) (local.get $task)))
+      (i32.store offset=@thread.last_task (global.get $thread) (local.get $task))))
   (i32.store (global.get $errno) (i32.load offset=@task.errno (local.get $task))))
 

@@ -20,10 +20,10 @@
       (if (call $get_state)
         (then
           (br_if 2 (i32.eq (local.get $way_in) (global.get $way_in)))
-          (unreachable)))
-      (global.set $way_in (local.get $way_in))))
+          (unreachable)))))
   (if (global.get $uses_host_calls)
     (then (if (global.get $entered) (then (call $reentered)))))
+  (if (global.get $uses_host_unwinds) (then (global.set $way_in (local.get $way_in))))
   (global.set $entered (i32.const 1))
   (global.set $current (global.get $main))
   (global.set $running (global.get $main)))

@@ -18,6 +18,8 @@
 (import "uses" "timers" (global $uses_timers i32))
 (import "uses" "descriptors" (global $uses_descriptors i32))
 (import "uses" "output" (global $uses_output i32))
+;; Output can be drained where no unwind may start, since the host does not suspend those calls.
+(import "uses" "last_drain" (global $uses_last_drain i32))
 (import "uses" "names" (global $uses_names i32))
 (import "uses" "reasons" (global $uses_reasons i32))
 (import "uses" "cuts" (global $uses_cuts i32))

@@ -1,14 +1,22 @@
 ;; The WASI calls behind libc's sched_yield, sleep, poll, read, recv and accept. They park the task instead of the
 ;; program. Before `init` there is no other task, and they go straight to the host.
 
+(global $futile_yields (mut i32) (i32.const 0))
+
 (func $sched_yield (export "wasi.sched_yield") (result i32)
   (if (global.get $current)
     (then
       (block $queued
         (if (global.get $uses_timers) (then (global.set $yielder (global.get $current)) (br $queued)))
         (call $enqueue (global.get $current)))
-      (call $switch_in_library)
-      (if (global.get $uses_output) (then (call $settle)))))
+      (if (global.get $uses_threads) (then (call $pin_leniently) (global.set $futile_yields (i32.const 0))))
+      (call $switch)
+      (if (global.get $uses_output) (then (if (global.get $uses_one_thread) (then (call $settle))))))
+    (else
+      (if (global.get $uses_threads)
+        (then
+          (global.set $futile_yields (i32.add (global.get $futile_yields) (i32.const 1)))
+          (if (i32.gt_u (global.get $futile_yields) (i32.const @FUTILE_YIELDS)) (then (call $wait_outside_task)))))))
   (i32.const 0))
 
 (func $poll_oneoff (export "wasi.poll_oneoff")

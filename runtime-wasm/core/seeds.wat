@@ -83,19 +83,18 @@
   (global.set $is_calm (i32.const 1))
   (global.set $fuel (i32.const @SEEDED_TURN)))
 
-;; `doubt` is 0 before a store of what was loaded, 1 before a store of what may have been, and 2 before any other access.
-(func $jostle (export "threads.jostle") (param $address i32) (param $doubt i32)
-  (if (global.get $jostles_to_skip)
-    (then (return (global.set $jostles_to_skip (i32.sub (global.get $jostles_to_skip) (i32.const 1))))))
-  ;; A host sets the seed after the start function, which must therefore draw nothing.
-  (br_if 0 (i32.or (global.get $is_calm) (i32.eqz (global.get $main))))
-  (br_if 0 (i32.eqz (call $wants_switch (local.get $address) (local.get $doubt))))
-  (call $preempt)
+(func $end_stall
   (if (i32.eq (global.get $stalled) (global.get $current)) (then (global.set $stalled (i32.const 0)))))
 
 (func $wants_switch (param $address i32) (param $doubt i32) (result i32)
   (local $rank i32) (local $weight i32)
   (block $no
+    (if (global.get $jostles_to_skip)
+      (then
+        (global.set $jostles_to_skip (i32.sub (global.get $jostles_to_skip) (i32.const 1)))
+        (br $no)))
+    ;; A host sets the seed after the start function, which must therefore draw nothing.
+    (br_if $no (i32.or (global.get $is_calm) (i32.eqz (global.get $main))))
     (if (i32.eqz (global.get $first_ready))
       (then
         (global.set $jostles_to_skip (i32.shr_u (global.get $jostles) (i32.const 8)))
@@ -103,14 +102,11 @@
     (if (call $has_style (i32.const @STALLING))
       (then
         (br_if $no (i32.eq (local.get $doubt) (i32.const 2)))
-        (local.set $rank (i32.shr_u (call $mix (i64.extend_i32_s (local.get $address))) (local.get $doubt)))
-        ;; A new thread's first update is the likeliest to race with the thread that made it.
-        (if (i32.eqz (i32.or (local.get $doubt) (i32.load offset=@thread.age (global.get $thread))))
-          (then
-            (i32.store offset=@thread.age (global.get $thread) (i32.const -1))
-            (br_if 0 (i32.eqz (i32.load offset=@thread.number (global.get $thread))))
-            (br_if 0 (i32.eqz (call $random_below (i32.const 3))))
-            (local.set $rank (i32.const -1))))
+        ;; Many of main's updates are libc's, on the way to making the next thread.
+        (local.set $rank
+          (i32.shr_u (call $mix (i64.extend_i32_s (local.get $address)))
+            (i32.add (i32.shl (local.get $doubt) (i32.const 3))
+              (i32.shl (i32.eq (global.get $current) (global.get $main)) (i32.const 1)))))
         (br_if $no
           (i32.and (i32.ne (global.get $stalled) (i32.const 0)) (i32.le_u (local.get $rank) (global.get $stalled_rank))))
         (global.set $stalled (global.get $current))

@@ -31,6 +31,7 @@
 
 (func $begin_line (export "link.begin_line")
   (br_if 0 (global.get $line_length))
+  (if (global.get $uses_last_drain) (then (call $drain_all)))
   (call $say_prefix))
 
 (func $end_line

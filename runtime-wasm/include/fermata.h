@@ -314,10 +314,13 @@ FERMATA__API void *fermata__reap(struct fermata__task *task) {
 /* The scheduler calls this once it has left the task's stack for good. */
 FERMATA__API void fermata__finish(void *record, void *result) {
   struct fermata__task *task = (struct fermata__task *)record - 1;
+  FERMATA__HOLD();
+  bool is_detached = task->detached;
   task->result = result;
   task->ended = 1;
-  if (task->detached) fermata__reap(task);
-  else fermata__notify(&task->ended, 1);
+  fermata__notify(&task->ended, 1);
+  FERMATA__RELEASE();
+  if (is_detached) fermata__reap(task);
 }
 
 FERMATA__API fermata_task *fermata_spawn_sized(void *(*entry)(void *), void *arg, size_t stack_size,

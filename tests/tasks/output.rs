@@ -48,9 +48,11 @@ fn other_tasks_run_and_every_line_arrives_whole() {
 }
 
 #[test]
-fn what_is_queued_is_written_before_the_program_exits() {
-    for outcome in with_a_late_reader(&GUEST, "exit_with_a_queue") {
-        assert_eq!((outcome.code, outcome.stdout.len()), (7, 300_000));
+fn what_is_queued_is_written_before_the_program_ends() {
+    for (scenario, code) in [("exit_with_a_queue", 7), ("abort_with_a_queue", 134), ("overflow_with_a_queue", 122)] {
+        for outcome in with_a_late_reader(&GUEST, scenario) {
+            assert_eq!((outcome.code, outcome.stdout.len()), (code, 300_000), "{scenario}");
+        }
     }
 }
 

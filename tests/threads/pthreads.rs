@@ -45,6 +45,11 @@ fn every_kind_of_spin_lets_the_others_run() {
 }
 
 #[test]
+fn a_thread_that_keeps_taking_a_lock_starves_nobody() {
+    PROGRAM.prints_when_green("hogs", "");
+}
+
+#[test]
 fn a_watchdog_ends_a_computation_that_never_would() {
     PROGRAM.prints("watchdog", "woof");
     PROGRAM.prints("watchdog_over_recursion", "woof");

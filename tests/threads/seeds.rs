@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::sync::LazyLock;
 
-use fermata_testkit::{Clang, Outcome, run, tempdir};
+use fermata_testkit::{Clang, Outcome, run, run_with_input, tempdir};
 
 use super::{green, source};
 use crate::tasks::guest::{Embedding, Guest, expect_failure, fermata};
@@ -67,6 +67,7 @@ fn the_command_stops_at_the_first_seed_that_fails_and_names_it() {
 
     let passed = command(&["--seeds", "4..6"], "trace").success();
     assert_eq!(passed.stdout, String::from_iter((4..=6).map(|seed| with_seed(&SEEDED, "trace", seed).stdout)));
+    run_with_input(fermata().args(["run", "--seeds", "1..3"]).arg(&module).arg("read_input"), b"x").success();
     expect_failure(&command(&["--seeds", "9..1"], "trace"), 2, &["1..100"]);
 }
 

@@ -12,6 +12,12 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| Program::from_c("tasks.c"))
 #[test]
 fn the_tasks_of_one_thread_never_pre_empt_each_other() {
     PROGRAM.prints_when_green("cooperative", "18");
+    PROGRAM.prints_when_green("libc_locks", "400");
+}
+
+#[test]
+fn nothing_touches_the_locals_of_a_thread_that_has_been_joined() {
+    (1..=6).for_each(|seed| _ = Guest::new("seeded", &PROGRAM.input, &green().seed(seed)).run("freed_errno").success());
 }
 
 #[test]

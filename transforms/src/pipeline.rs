@@ -187,7 +187,8 @@ fn link(
     let jostle = threads.as_ref().and_then(|threads| threads.jostling(module));
     let polled = if options.is_interruptible { Some(module.functions.map(|_| true)) } else { concurrent };
     let fuel = polled.map(|polled| {
-        let settings = PollSettings { interrupts: options.is_interruptible, switch, jostle, polled };
+        let settings =
+            PollSettings { interrupts: options.is_interruptible, switch, jostle: options.seed.and(jostle), polled };
         preempt::add_polls(module, selection, &settings)
     });
     if let Some(threads) = &threads {

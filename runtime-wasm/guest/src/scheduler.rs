@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
 const REGION_SIZE: usize = 8192;
+const HOLD_IN_THREAD: i32 = 0x10000;
 
 /// On other targets the imports panic, so that code which uses them still builds there.
 macro_rules! imports {
@@ -94,10 +95,10 @@ unsafe extern "C" fn free(block: *mut u8, size: usize) {
 /// Keeps the other tasks of this thread from running, even if the allocator has to wait for another thread.
 pub fn held<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: the two calls are balanced, and have no other precondition.
-    unsafe { raw::hold(1) };
+    unsafe { raw::hold(HOLD_IN_THREAD) };
     let result = action();
     // SAFETY: as above.
-    unsafe { raw::hold(-1) };
+    unsafe { raw::hold(-HOLD_IN_THREAD) };
     result
 }
 

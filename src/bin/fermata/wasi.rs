@@ -27,6 +27,10 @@ pub struct DirectoryArgs {
 impl WasiArgs {
     /// A context with the arguments, variables and directories, and this process's standard streams.
     pub fn context(&self, module: &Path, arguments: &[String]) -> anyhow::Result<WasiP1Ctx> {
+        Ok(self.builder(module, arguments)?.build_p1())
+    }
+
+    pub fn builder(&self, module: &Path, arguments: &[String]) -> anyhow::Result<WasiCtxBuilder> {
         let mut context = self.directories.builder()?;
         context.arg(module.file_name().unwrap_or_default().to_string_lossy()).args(arguments);
         for entry in &self.variables {
@@ -36,7 +40,7 @@ impl WasiArgs {
                 context.env(entry, value);
             }
         }
-        Ok(context.build_p1())
+        Ok(context)
     }
 }
 

@@ -26,16 +26,19 @@ static void full_pipe(void) {
   fermata_join(watcher);
 }
 
-/* This has nobody to wait for, and ends with its output still queued. */
-static void exit_with_a_queue(void) {
+/* This returns with most of its output still queued. */
+static void fill_a_queue(void) {
   fermata_spawn(watch, NULL);
   static char text[300000];
   CHECK(write(1, memset(text, 'x', sizeof text), sizeof text) == sizeof text);
   fputs("stuck\n", stderr);
-  exit(7);
 }
 
+static void exit_with_a_queue(void) { fill_a_queue(), exit(7); }
+static void abort_with_a_queue(void) { fill_a_queue(), abort(); }
+static void overflow_with_a_queue(void) { fill_a_queue(), fermata_set_main_buffer(1), fermata_yield(); }
+
 int main(int argc, char **argv) {
-  RUN(full_pipe); RUN(exit_with_a_queue);
+  RUN(full_pipe); RUN(exit_with_a_queue); RUN(abort_with_a_queue); RUN(overflow_with_a_queue);
   return 2;
 }

@@ -206,6 +206,32 @@ static void spins(void) {
   }
 }
 
+/* Each of these is without its lock only for a moment. */
+OPAQUE static void step(int count) { for (int i = 0; i < count; i++) sink = is_set(); }
+
+static void *hog_mutex(void *count) {
+  for (pthread_mutex_lock(&lock); !plain_flag; pthread_mutex_unlock(&lock), pthread_mutex_lock(&lock)) step((intptr_t)count);
+  return pthread_mutex_unlock(&lock), NULL;
+}
+
+static void take(void) { while (atomic_exchange(&atomic_flag_, 1)) {} }
+
+static void *hog_spinlock(void *count) {
+  for (take(); !plain_flag; atomic_flag_ = 0, take()) step((intptr_t)count);
+  return NUMBER(atomic_flag_ = 0);
+}
+
+static void hogs(void) {
+  for (intptr_t count = 1; count < 100000; count += 1 + count / 8 * count / 4) {
+    plain_flag = 0;
+    pthread_t thread = start(hog_mutex, NUMBER(count));
+    usleep(100), pthread_mutex_lock(&lock), plain_flag = 1, pthread_mutex_unlock(&lock), finish(thread);
+    plain_flag = 0;
+    thread = start(hog_spinlock, NUMBER(count));
+    usleep(100), take(), plain_flag = 1, atomic_flag_ = 0, finish(thread);
+  }
+}
+
 static void *bark(void *unused) { usleep(20000), printf("woof"), exit(0); }
 OPAQUE static unsigned branch_for_ever(unsigned depth) { return depth ? sink = branch_for_ever(depth - 1), branch_for_ever(depth - 1) + sink : 1; }
 
@@ -257,6 +283,6 @@ static void deadlock(void) { pthread_mutex_lock(&lock), finish(start(wait_for_lo
 int main(int argc, char **argv) {
   RUN(mutexes); RUN(owners); RUN(barriers); RUN(semaphores); RUN(rwlocks); RUN(locals); RUN(files); RUN(heap);
   RUN(timed_waits); RUN(spins); RUN(watchdog); RUN(watchdog_over_recursion); RUN(main_ends_first); RUN(deep);
-  RUN(nested); RUN(memory_is_reused); RUN(deadlock);
+  RUN(nested); RUN(memory_is_reused); RUN(deadlock); RUN(hogs);
   return 2;
 }

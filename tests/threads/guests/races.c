@@ -67,8 +67,10 @@ static void *record(void *number) {
 
 static void trace(void) { run_all(record, 3), CHECK(strlen(order) == 60), printf("%s", order); }
 
+static void read_input(void) { CHECK(getchar() == 'x'); }
+
 int main(int argc, char **argv) {
   RUN(one_update); RUN(many_updates); RUN(atomic_updates); RUN(split_section); RUN(lock_order); RUN(trace);
-  RUN(through_calls); RUN(late_update); RUN(with_main);
+  RUN(through_calls); RUN(late_update); RUN(with_main); RUN(read_input);
   return 2;
 }

@@ -27,6 +27,55 @@ static void *with_two_tasks(void *number) {
 
 static void cooperative(void) { printf("%d", (int)run_all(with_two_tasks, 3)); }
 
+static FILE *stream;
+static volatile int is_done;
+
+static void use_locks(void) {
+  void *volatile block = malloc(100);
+  fprintf(stream, "%f", 1.5), rewind(stream), free(block);
+}
+
+static void *contend(void *unused) {
+  while (!is_done) use_locks();
+  return NULL;
+}
+
+static void *count_around_locks(void *unused) {
+  for (int round = 0; round < 200; round++) {
+    int seen = unguarded;
+    use_locks();
+    unguarded = seen + 1;
+    fermata_yield();
+  }
+  return NULL;
+}
+
+static void libc_locks(void) {
+  stream = fmemopen(NULL, 100, "w+");
+  pthread_t other = start(contend, NULL);
+  fermata_task *first = fermata_spawn(count_around_locks, NULL), *second = fermata_spawn(count_around_locks, NULL);
+  fermata_join(first), fermata_join(second);
+  is_done = 1, finish(other);
+  printf("%d", unguarded);
+}
+
+static void *identity(void *value) { return value; }
+
+static void *leave_errno(void *unused) {
+  fermata_join(fermata_spawn(identity, NULL));
+  return errno = 0x1234, &errno;
+}
+
+/* What held a thread's errno is free once that has been joined. */
+static void freed_errno(void) {
+  for (int round = 0; round < 50; round++) {
+    volatile int *freed = (int *)finish(start(leave_errno, NULL));
+    *freed = 0;
+    usleep(1);
+    CHECK(!*freed);
+  }
+}
+
 static fermata_mutex lock;
 static fermata_wait_group group;
 static int total;
@@ -86,6 +135,6 @@ static void *abandon(void *unused) { return fermata_detach(fermata_spawn(nap, NU
 static void abandoned(void) { run_all(abandon, 1); }
 
 int main(int argc, char **argv) {
-  RUN(cooperative); RUN(channels); RUN(posix_mutex); RUN(abandoned);
+  RUN(cooperative); RUN(channels); RUN(posix_mutex); RUN(abandoned); RUN(libc_locks); RUN(freed_errno);
   return 2;
 }

@@ -7,6 +7,7 @@
 //! )
 //! ```
 
+use rustc_hash::FxHashMap;
 use wasm_encoder::ValType;
 
 use crate::analysis::stack_pointer;
@@ -15,19 +16,27 @@ use crate::ir::{Body, Code, FuncId, Module, Op, Opcode, Stack};
 /// An address this close above the stack pointer is taken to be the thread's own.
 const OWN_STACK: i32 = 8192;
 
-/// What is known of where a value came from. A lesser one is more likely to be part of an update.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Derivation {
-    Loaded = 0,
-    /// From a parameter or a result.
-    Passed = 1,
-    /// The stack pointer, give or take a constant. Other threads seldom use a frame.
-    Frame,
-    #[default]
-    Constant,
+/// What is known of a value. Branches are ignored, since a mistake only makes a race harder to find.
+#[derive(Clone, Copy, Default)]
+struct Provenance {
+    /// Values with the same name are equal.
+    name: Option<ValueName>,
+    /// The address and offset of the first load that went into it.
+    source: Option<(ValueName, u32)>,
+    /// Whether any load, parameter or result did.
+    may_be_loaded: bool,
+    /// Whether it is the stack pointer, give or take a constant. Other threads seldom use a frame.
+    is_frame: bool,
 }
 
-/// `jostle` takes an address, and the number of the value's derivation.
+#[derive(Clone, Copy, PartialEq)]
+enum ValueName {
+    Constant(i32),
+    Parameter(usize),
+    ResultOf(usize),
+}
+
+/// `jostle` takes an address, and a doubt: 0 if the value came from that address, and otherwise 1.
 pub fn add(module: &mut Module, functions: Vec<FuncId>, jostle: FuncId) {
     let pointer = stack_pointer::find(module);
     let body = Body::generate(&[], |code| {
@@ -41,34 +50,46 @@ pub fn add(module: &mut Module, functions: Vec<FuncId>, jostle: FuncId) {
 }
 
 fn add_to(code: &mut Code, before_store: FuncId, stack_pointer: Option<u32>) -> bool {
-    use Derivation::*;
-    let (input, mut stack) = (code.take(), Stack::<Derivation>::default());
-    let mut locals =
-        Vec::from_iter((0..code.locals.len()).map(|local| if local < code.params { Passed } else { Constant }));
-    let (mut address_local, mut value_locals) = (None, rustc_hash::FxHashMap::default());
-    for &instr in &input {
-        let operands = stack.operands(code, instr.op);
-        let least = operands.iter().copied().min().unwrap_or_default();
+    let (input, mut stack) = (code.take(), Stack::<Provenance>::default());
+    let unknown = |name| Provenance { name: Some(name), may_be_loaded: true, ..Provenance::default() };
+    let mut locals = vec![Provenance::default(); code.locals.len()];
+    (0..code.params).for_each(|local| locals[local] = unknown(ValueName::Parameter(local)));
+    let (mut address_local, mut value_locals) = (None, FxHashMap::default());
+    for (index, &instr) in input.iter().enumerate() {
+        let (operands, own) = (stack.operands(code, instr.op), ValueName::ResultOf(index));
+        let derived = Provenance {
+            name: Some(own),
+            source: operands.iter().find_map(|operand| operand.source),
+            may_be_loaded: operands.iter().any(|operand| operand.may_be_loaded),
+            is_frame: false,
+        };
         let result = match (instr.op, operands) {
-            (Op::GlobalGet(global), _) if Some(global) == stack_pointer => Frame,
+            (Op::I32(value), _) => Provenance { name: Some(ValueName::Constant(value)), ..derived },
+            (Op::GlobalGet(global), _) => Provenance { is_frame: Some(global) == stack_pointer, ..derived },
             (Op::Get(local), _) => locals[local.index()],
-            (Op::Set(local) | Op::Tee(local), _) => {
-                locals[local.index()] = least;
-                least
+            (Op::Set(local) | Op::Tee(local), &[value]) => {
+                locals[local.index()] = value;
+                value
             }
-            (Op::Load(..), _) => Loaded,
-            (Op::Call(_), _) => Passed,
-            (Op::Store(opcode, place), &[address, value @ (Loaded | Passed)]) if address != Frame => {
-                let address = *address_local.get_or_insert_with(|| code.add_local(ValType::I32));
-                let kept =
-                    *value_locals.entry(stored_type(opcode)).or_insert_with(|| code.add_local(stored_type(opcode)));
+            (Op::Numeric(Opcode::I32Add | Opcode::I32Sub), &[left, _]) => {
+                Provenance { is_frame: left.is_frame && !derived.may_be_loaded, ..derived }
+            }
+            (Op::Load(_, place), &[address]) => {
+                Provenance { source: address.name.map(|name| (name, place.offset)), ..unknown(own) }
+            }
+            (Op::Call(_) | Op::Other(..), _) => Provenance { may_be_loaded: true, ..derived },
+            (Op::Store(opcode, place), &[address, value]) if value.may_be_loaded && !address.is_frame => {
+                let is_update =
+                    value.source.is_some_and(|source| (Some(source.0), source.1) == (address.name, place.offset));
+                let (address, ty) =
+                    (*address_local.get_or_insert_with(|| code.add_local(ValType::I32)), stored_type(opcode));
+                let kept = *value_locals.entry(ty).or_insert_with(|| code.add_local(ty));
                 code.push_at(Op::Set(kept), instr.origin.serving()).push(Op::Tee(address)).push(Op::Get(address));
-                code.push(Op::I32(place.offset as i32)).numeric(Opcode::I32Add).push(Op::I32(value as i32));
+                code.push(Op::I32(place.offset as i32)).numeric(Opcode::I32Add).push(Op::I32((!is_update).into()));
                 code.push(Op::call(before_store)).push(Op::Get(kept));
-                Constant
+                derived
             }
-            (Op::Other(..), _) => least.min(Passed),
-            _ => least,
+            _ => derived,
         };
         stack.step(code, instr.op, result);
         code.instrs.push(instr);

@@ -32,21 +32,13 @@ pub fn wrap(linker: &mut Linker, waits: &PerFunction<bool>, parts: &Parts, handl
         let number = wrappers.len() as i32;
         wrappers.entry(function).or_insert_with(|| {
             let name = &names[function];
-            let inner = if parts.output { with_drain(linker, function, name) } else { function };
+            let inner = if parts.output { super::drains::after(linker, function, name) } else { function };
             let body = wrapper(linker, inner, number, parts, handlers);
             linker.module.add_function(format!("fermata.run({name})"), linker.module.functions[function].ty, body)
         });
     }
     linker.module.start = linker.module.start.map(|start| wrappers.get(&start).copied().unwrap_or(start));
     linker.module.replace_exports(&wrappers);
-}
-
-/// The host must have all output by the time that an export returns.
-fn with_drain(linker: &mut Linker, function: FuncId, name: &str) -> FuncId {
-    let drain = linker.function("link.drain_all");
-    let module = &mut *linker.module;
-    let body = Body::generate(&[], |code| _ = call_with_params(module, code, function).call(drain.0));
-    module.add_function(format!("fermata.drain({name})"), module.functions[function].ty, body)
 }
 
 fn wrapper<'a>(linker: &mut Linker, function: FuncId, number: i32, parts: &Parts, handlers: Handlers) -> Body<'a> {

@@ -42,6 +42,7 @@ pub struct Parts {
     fuel: bool,
     pub threads: bool,
     pub output: bool,
+    pub last_drain: bool,
     host_calls: bool,
     pub host_unwinds: bool,
     pub host_parks: bool,
@@ -164,6 +165,7 @@ impl Parts {
             fuel: settings.fuel.is_some(),
             threads,
             output,
+            last_drain: output && !OWN_CALLS.iter().chain(&AFTER_WRITES).any(|name| is_listed(settings.blocking, name)),
             host_calls: !is_plain_command,
             host_unwinds: !selection.blocking.is_empty()
                 || replaced_wasi.chain(OWN_CALLS).any(|name| is_listed(settings.blocking, name)),
@@ -182,6 +184,7 @@ impl Parts {
             ("timers", self.timers),
             ("descriptors", self.output || imports.any(&DESCRIPTOR_WAITS)),
             ("output", self.output),
+            ("last_drain", self.last_drain),
             ("fd_close", imports.any(&["fd_close"])),
             ("sock_shutdown", imports.any(&["sock_shutdown"])),
             ("names", imports.any(&["set_name"])),

@@ -12,6 +12,7 @@
 
 pub mod api;
 mod cuts;
+mod drains;
 mod entries;
 mod handlers;
 mod host_calls;
@@ -125,6 +126,9 @@ pub fn link(
     }
     if imports.find("check_statics").is_some() {
         statics::add_checks(&mut linker, &analysis);
+    }
+    if parts.last_drain {
+        drains::before_traps(&mut linker);
     }
     let per_thread = settings.threads.map(|threads| threads::prepare(&mut linker, threads, stack.as_ref(), &mut slots));
     imports.replace(&mut linker, &slots)?;

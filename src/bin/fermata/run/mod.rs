@@ -15,6 +15,7 @@ use wasm_fermata::host::{Linker, Program};
 use wasm_fermata::wasi::{Command, I32Exit};
 use wasmparser::{Parser, Payload, TypeRef};
 use wasmtime::{Engine, Trap, WasmBacktrace};
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 
 use crate::instrument::TransformArgs;
 use crate::wasi::WasiArgs;
@@ -72,7 +73,14 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         let runnable = runnable(engine, &input, &args, stopper.saves()).with_context(|| path.display().to_string())?;
         match (runnable, args.seeds.clone(), args.transform.seed) {
             (Runnable::Plain(command), Some(seeds), _) => {
-                seeds::try_each(seeds, args.stop.timeout, |seed| Ok(ended(command.run_with_seed(context()?, seed))))
+                let stdin = seeds::repeatable_input().context("cannot read stdin")?;
+                seeds::try_each(seeds, args.stop.timeout, |seed| {
+                    let mut context = args.wasi.builder(path, arguments)?;
+                    if let Some(bytes) = &stdin {
+                        context.stdin(MemoryInputPipe::new(bytes.clone()));
+                    }
+                    Ok(ended(command.run_with_seed(context.build_p1(), seed)))
+                })
             }
             (Runnable::Plain(command), None, seed) => {
                 let context = context()?;

@@ -1,5 +1,6 @@
 //! `--seeds`: runs a program on one schedule after another, until it fails.
 
+use std::io::Read;
 use std::ops::RangeInclusive;
 use std::process::ExitCode;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -14,6 +15,12 @@ pub fn parse(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let (first, last) = text.split_once("..").unwrap_or_default();
     let range = || Some(first.parse().ok()?..=last.trim_start_matches('=').parse().ok()?);
     range().filter(|range| !range.is_empty()).ok_or("write the first seed and the last, such as 1..100")
+}
+
+/// All of stdin, if that is a file, so that each run can be given it. Anything else may never end.
+pub fn repeatable_input() -> std::io::Result<Option<Vec<u8>>> {
+    let (stdin, mut bytes) = (same_file::Handle::stdin()?, Vec::new());
+    stdin.as_file().metadata()?.is_file().then(|| stdin.as_file().read_to_end(&mut bytes).map(|_| bytes)).transpose()
 }
 
 /// The limit applies to each run.

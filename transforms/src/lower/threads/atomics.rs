@@ -52,8 +52,15 @@ pub enum Lowering {
     Everything,
 }
 
-/// Each helper first calls `jostle`, with the address and the doubt that it is the store of an update.
-pub fn lower(module: &mut Module, lowering: Lowering, jostle: Option<FuncId>) {
+/// What a helper that writes calls first, with the address and the doubt that it is the store of an update.
+#[derive(Clone, Copy)]
+pub struct Jostle {
+    pub import: FuncId,
+    /// Whether the others do too.
+    pub at_loads: bool,
+}
+
+pub fn lower(module: &mut Module, lowering: Lowering, jostle: Option<Jostle>) {
     let is_whole = lowering != Lowering::Waits;
     let functions = module.functions_where(|_, _| true);
     let (first, last) = (Opcode::MemoryAtomicNotify as u32, Opcode::I64AtomicRmw32CmpxchgU as u32);
@@ -104,8 +111,9 @@ pub fn lower(module: &mut Module, lowering: Lowering, jostle: Option<FuncId>) {
         let body = Body::generate(&[ty], |code| {
             let old = params.len() as u32;
             add_offset(code, old - 1, width.1);
-            if let Some(jostle) = jostle {
-                code.local_get(0).i32_const(if kind == Atomic::Store { 0 } else { 2 }).call(jostle.0);
+            let writes = !matches!(kind, Atomic::Load | Atomic::Wait | Atomic::Notify);
+            if let Some(jostle) = jostle.filter(|jostle| writes || jostle.at_loads) {
+                code.local_get(0).i32_const(if kind == Atomic::Store { 1 } else { 2 }).call(jostle.import.0);
             }
             perform(code, kind, width, old, if kind == Atomic::Wait { wait } else { notify });
         });

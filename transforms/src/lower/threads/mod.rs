@@ -17,7 +17,7 @@ use wasm_encoder::{ExportKind, FuncType, ValType};
 use crate::ThreadsError;
 use crate::ir::{Definition, FuncId, GlobalSource, Module, PerFunction};
 use crate::link::WASI;
-use atomics::Lowering;
+use atomics::{Jostle, Lowering};
 
 /// The module of the imports that this step adds, and the scheduler replaces.
 pub const THREADS: &str = "fermata_threads";
@@ -118,14 +118,18 @@ impl Threads {
         Some((preempt, concurrency::find(module, entry, spawn)))
     }
 
-    /// With a seed, adds the import that may switch threads before an access to an address.
+    /// Adds the import that may switch threads before an access to an address.
     pub fn jostling(&self, module: &mut Module) -> Option<FuncId> {
-        self.seed.and(self.entry).map(|_| atomics::import(module, "jostle", &[ValType::I32; 2], &[]))
+        self.entry.map(|_| atomics::import(module, "jostle", &[ValType::I32; 2], &[]))
     }
 
     /// Comes after the polls, none of which may fall inside an atomic operation.
     pub fn lower(&self, module: &mut Module, jostle: Option<FuncId>) {
-        atomics::lower(module, Lowering::Everything, jostle);
+        atomics::lower(
+            module,
+            Lowering::Everything,
+            jostle.map(|import| Jostle { import, at_loads: self.seed.is_some() }),
+        );
         for function in module.functions.iter_mut() {
             if let Definition::Import(import) = &mut function.definition
                 && (import.module, import.name) == SPAWN
