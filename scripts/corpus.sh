@@ -84,7 +84,8 @@ link_zstd() { # output, driver and more flags
 build_zstd() { link_zstd zstd.wasm "$drivers/zstd.c"; }
 build_zstd-threads() {
   build_sysroot
-  link_zstd zstd-threads.wasm "${threads[@]}" -DZSTD_MULTITHREAD "$drivers/zstd_threads.c"
+  # Node can trap on memory that another of its workers has just grown.
+  link_zstd zstd-threads.wasm "${threads[@]}" -Wl,--initial-memory=134217728 -DZSTD_MULTITHREAD "$drivers/zstd_threads.c"
 }
 
 build_quickjs() {

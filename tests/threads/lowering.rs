@@ -4,11 +4,11 @@ use fermata_testkit::{Clang, Suspend, Wasi, compile};
 use wasm_fermata::{Error, OptLevel, Options, transform};
 use wasmparser::{Validator, WasmFeatures};
 
-use super::{green, source};
+use super::{AMPLE_MEMORY, green, source};
 use crate::tasks::guest::{Guest, expect_output};
 
 fn pool() -> Vec<u8> {
-    Clang::threads().arg("-O2").arg(source("pool.c")).build()
+    Clang::threads().args(["-O2", AMPLE_MEMORY]).arg(source("pool.c")).build()
 }
 
 #[test]

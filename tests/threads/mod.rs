@@ -16,6 +16,9 @@ use wasm_fermata::{OptLevel, Options};
 
 use crate::tasks::guest::{Guest, expect_output};
 
+/// On real threads, Node can trap in a bulk operation on memory that another worker has just grown.
+const AMPLE_MEMORY: &str = "-Wl,--initial-memory=67108864";
+
 fn source(name: &str) -> PathBuf {
     tools::repository("tests/threads/guests").join(name)
 }
@@ -32,9 +35,9 @@ struct Program {
 
 impl Program {
     fn from_c(name: &str) -> Self {
-        let build = |level| Clang::threads().arg(level).arg(source(name)).build();
-        let mut program = Self::new(build("-O2"));
-        program.builds.insert(0, Guest::new("clang -O0, -Oz", &build("-O0"), &green().level(OptLevel::Oz)));
+        let build = |flags: &[&str]| Clang::threads().args(flags).arg(source(name)).build();
+        let mut program = Self::new(build(&["-O2", AMPLE_MEMORY]));
+        program.builds.insert(0, Guest::new("clang -O0, -Oz", &build(&["-O0"]), &green().level(OptLevel::Oz)));
         program
     }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use fermata_testkit::Clang;
 
-use super::{Program, source};
+use super::{AMPLE_MEMORY, Program, source};
 use crate::tasks::guest::expect_failure;
 
 static PROGRAM: LazyLock<Program> = LazyLock::new(|| Program::from_c("pthreads.c"));
@@ -68,7 +68,8 @@ fn threads_go_deep_and_make_threads() {
 
 #[test]
 fn the_memory_of_finished_threads_is_reused() {
-    PROGRAM.prints_when_green("memory_is_reused", "");
+    // This build starts with no memory to spare.
+    PROGRAM.builds[0].run("memory_is_reused").success();
 }
 
 #[test]
@@ -80,6 +81,6 @@ fn a_deadlock_lists_each_thread() {
 
 #[test]
 fn a_local_static_is_initialised_once() {
-    let flags = ["-O2", "-fno-exceptions", "-nostdinc++"];
+    let flags = ["-O2", "-fno-exceptions", "-nostdinc++", AMPLE_MEMORY];
     Program::new(Clang::threads().args(flags).arg(source("statics.cpp")).build()).prints("", "1 168");
 }

@@ -9,6 +9,9 @@ use wasmparser::Validator;
 use super::{BUFFER_SIZE, Run, Suspend, Wasi};
 use crate::{Outcome, run_with_input, tools};
 
+/// Without this, Node 20 can crash in a WASI call of a guest that has tens of megabytes of memory.
+const SLOW_CALLS: &str = "--no-turbo-fast-api-calls";
+
 pub(super) fn run(wasi: &Wasi, wasm: &[u8], suspend: Suspend) -> Result<Run> {
     let scratch = tempfile::tempdir()?;
     let (module, figures) = (scratch.path().join("guest.wasm"), scratch.path().join("figures"));
@@ -16,7 +19,7 @@ pub(super) fn run(wasi: &Wasi, wasm: &[u8], suspend: Suspend) -> Result<Run> {
 
     let mut command = tools::node();
     // In kilobytes. Binaryen's build of QuickJS exhausts Node's default.
-    command.arg("--stack-size=4096");
+    command.args(["--stack-size=4096", SLOW_CALLS]);
     command.arg(tools::repository("tests/kit/src/wasi/node.mjs")).arg(module).arg(&figures);
     command.arg(format!("--buffer={BUFFER_SIZE}"));
     match suspend {
@@ -42,6 +45,6 @@ pub(super) fn run_threads(wasi: &Wasi, wasm: &[u8]) -> Result<Outcome> {
     let pages = [memory.initial, memory.maximum.context("a shared memory has a maximum")?];
 
     let mut command = tools::node();
-    command.arg("--no-turbo-fast-api-calls").arg(tools::repository("tests/kit/src/wasi/threads.mjs")).arg(module);
+    command.arg(SLOW_CALLS).arg(tools::repository("tests/kit/src/wasi/threads.mjs")).arg(module);
     Ok(crate::run(command.args(pages.map(|pages| pages.to_string())).args(&wasi.args)))
 }
