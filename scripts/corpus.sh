@@ -56,7 +56,8 @@ link_lua() { # output, driver and more flags
   link clang-19 "$@" "${emulated[@]}" -I"$src" -DLUA_TMPNAMBUFSIZE=32 '-Dlua_tmpnam(b,e)=(e=1)' \
     '-Dluai_makeseed(L)=1' '-Dl_randomizePivot()=0' "$src"/*.c -lwasi-emulated-process-clocks
 }
-build_lua() { link_lua lua.wasm "$drivers/lua.c" -I"$drivers/stub"; }
+# Lua's own limit on recursion would hide the engine's, which the benchmark measures.
+build_lua() { link_lua lua.wasm "$drivers/lua.c" -I"$drivers/stub" -DLUAI_MAXCCALLS=30000; }
 build_lua-errors() {
   build_sysroot
   link_lua lua-errors.wasm "$root/tests/corpus/lua_errors.c" -mllvm -wasm-enable-sjlj \

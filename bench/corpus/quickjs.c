@@ -47,10 +47,12 @@ static JSValue print(JSContext *ctx, JSValueConst self, int argc, JSValueConst *
   JS_FreeCString(ctx, line);
   return JS_UNDEFINED;
 }
-int main(void) {
+/* An argument is a script to run instead. */
+int main(int argc, char **argv) {
+  const char *script = argc > 1 ? argv[1] : src;
   JSContext *ctx = JS_NewContext(JS_NewRuntime());
   JS_SetPropertyStr(ctx, JS_GetGlobalObject(ctx), "print", JS_NewCFunction(ctx, print, "print", 1));
-  if (!JS_IsException(JS_Eval(ctx, src, strlen(src), "workload.js", JS_EVAL_TYPE_GLOBAL))) return 0;
+  if (!JS_IsException(JS_Eval(ctx, script, strlen(script), "workload.js", JS_EVAL_TYPE_GLOBAL))) return 0;
   fprintf(stderr, "%s\n", JS_ToCString(ctx, JS_GetException(ctx)));
   return 1;
 }

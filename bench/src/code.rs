@@ -6,9 +6,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use crate::optimiser::gzipped;
 use crate::setup::{Bench, Level};
 use crate::subject::{SameOutcome, Subject};
-use crate::table::{Table, bytes, geometric_mean, milliseconds, percent, ratio};
+use crate::table::{Table, bytes, geometric_mean, milliseconds, ratio};
 use crate::{chart, cost};
 
 /// The order of a program's variants. One for each level follows.
@@ -19,12 +20,19 @@ const FIRST_LEVEL: usize = 2;
 /// Hardly any of zstd can suspend, so it would flatter both tools.
 const OUTSIDE_THE_MEAN: &str = "zstd";
 
-/// The greatest size over the input's, and the greatest share of the time that Binaryen adds.
-fn targets(level: Level) -> (f64, f64) {
+/// The greatest ratios to the input.
+struct Limits {
+    size: f64,
+    gzipped: f64,
+    time: f64,
+}
+
+fn limits(level: Level) -> Limits {
     match level {
-        Level::Default | Level::O2 => (1.25, 0.30),
-        Level::O3 => (1.60, 0.15),
-        Level::Oz => (1.12, 0.60),
+        Level::Default => Limits { size: 1.17, gzipped: 1.28, time: 1.14 },
+        Level::O2 => Limits { size: 1.09, gzipped: 1.22, time: 1.09 },
+        Level::O3 => Limits { size: 1.20, gzipped: 1.30, time: 1.06 },
+        Level::Oz => Limits { size: 1.03, gzipped: 1.17, time: 1.17 },
     }
 }
 
@@ -44,8 +52,12 @@ impl<'b> Comparison<'b> {
 
     pub fn size(&mut self) -> Result<()> {
         let sizes = self.each(Subject::code_size)?;
-        let targets = |level, mean, _| self.bench.targets.at_most(mean, targets(level).0, ratio);
-        self.ratios("Code size", &sizes, bytes, "Against the target", targets).print();
+        let judge = |level, mean, _| self.bench.targets.at_most(mean, limits(level).size, ratio);
+        self.ratios("Code size", &sizes, bytes, "Against the target", judge).print();
+        let bench = self.bench;
+        let sizes = self.each(|subject| gzipped(bench, subject.code()?))?;
+        let judge = |level, mean, _| bench.targets.at_most(mean, limits(level).gzipped, ratio);
+        self.ratios("Gzipped code", &sizes, bytes, "Against the target", judge).print();
         Ok(())
     }
 
@@ -61,11 +73,9 @@ impl<'b> Comparison<'b> {
             })?);
             buffers.push(peaks);
         }
-        let added = |level, mean: f64, binaryen: f64| {
-            self.bench.targets.at_most((mean - 1.0) / (binaryen - 1.0), targets(level).1, percent)
-        };
+        let judge = |level, mean, _| self.bench.targets.at_most(mean, limits(level).time, ratio);
         let title = "Run time on wasmtime, suspending at every write";
-        self.ratios(title, &times, milliseconds, "Added time, as a share of Binaryen's", added).print();
+        self.ratios(title, &times, milliseconds, "Against the target", judge).print();
         self.buffers(&buffers).print();
 
         if let Some(path) = chart {

@@ -13,6 +13,7 @@ mod large;
 mod optimiser;
 mod scaling;
 mod setup;
+mod stack;
 mod subject;
 mod switch;
 mod table;
@@ -57,7 +58,7 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
-    /// Code size
+    /// Code size, plain and gzipped
     Size,
     /// Run time and peak buffer on wasmtime
     Run,
@@ -65,6 +66,8 @@ enum Section {
     Node,
     /// The engines' compile time
     Compile,
+    /// How deep a program can recurse
+    Stack,
     /// A switch through eight frames
     Switch,
     /// The scheduler's size, switches and scaling
@@ -105,6 +108,7 @@ fn main() -> Result<()> {
             Section::Run => comparison.run_on_wasmtime(args.chart.as_deref()),
             Section::Node => comparison.run_on_node(),
             Section::Compile => comparison.compile(),
+            Section::Stack => stack::run(&bench),
             Section::Switch => switch::run(&bench),
             Section::Tasks => tasks::run(&bench),
             Section::TaskSwitch => task_switch::run(&bench),

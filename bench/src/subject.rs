@@ -41,14 +41,18 @@ impl Subject {
         Self { caches_machine_code, ..self }
     }
 
-    /// The bytes of the code section.
-    pub fn code_size(&self) -> Result<f64> {
+    /// The contents of the code section.
+    pub fn code(&self) -> Result<&[u8]> {
         for payload in Parser::new(0).parse_all(&self.wasm) {
-            if let Payload::CodeSectionStart { size, .. } = payload? {
-                return Ok(size.into());
+            if let Payload::CodeSectionStart { range, .. } = payload? {
+                return Ok(&self.wasm[range]);
             }
         }
-        Ok(0.0)
+        Ok(&[])
+    }
+
+    pub fn code_size(&self) -> Result<f64> {
+        Ok(self.code()?.len() as f64)
     }
 
     /// The module without its custom sections.

@@ -24,7 +24,11 @@ pub fn run(bench: &Bench) -> Result<()> {
     table.row(["Binaryen -O3".to_owned(), each(times[0])]);
     for (&level, &time) in bench.levels.iter().zip(&times[1..]) {
         let speed = times[0] / time;
-        let speed = if level == Level::O3 { bench.targets.at_least(speed, 1.5, ratio) } else { ratio(speed) };
+        let speed = match level {
+            Level::O3 => bench.targets.at_least(speed, 2.5, ratio),
+            Level::O2 => bench.targets.at_least(speed, 1.5, ratio),
+            Level::Default | Level::Oz => ratio(speed),
+        };
         table.row([level.label(), each(time), speed]);
     }
     table.print();

@@ -78,10 +78,6 @@ pub fn ratio(value: f64) -> String {
     )
 }
 
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
-}
-
 pub fn milliseconds(seconds: f64) -> String {
     format!("{:.*} ms", usize::from(seconds < 0.1), seconds * 1e3)
 }

@@ -23,7 +23,7 @@ fn against_binaryen(bench: &Bench) -> Result<()> {
     let mut table = table("SQLite", &input, &["Binaryen's CPU over this"])?;
     let (_, binaryen) = bench.binaryen(&ASYNCIFY[1..], &input, "sqlite-asyncify")?;
     table.row(cells("wasm-opt --asyncify -O2", binaryen));
-    for (arguments, least) in [(ASYNCIFY, 30.0), (INSTRUMENT, 200.0)] {
+    for (arguments, least) in [(ASYNCIFY, 100.0), (INSTRUMENT, 200.0)] {
         let (_, cost) = bench.measure_transform(arguments, &input)?;
         let saving = bench.targets.at_least(binaryen.cpu / cost.cpu, least, ratio);
         table.row(cells(&label(arguments), cost).chain([saving]));
@@ -53,8 +53,9 @@ fn against_validation(bench: &Bench) -> Result<()> {
     for (arguments, cost) in [ASYNCIFY, INSTRUMENT].into_iter().zip(costs) {
         // The optimiser's time is judged against Binaryen's.
         let cpu = cost.cpu / validation.cpu;
-        let cpu = if arguments == INSTRUMENT { bench.targets.at_most(cpu, 8.0, ratio) } else { ratio(cpu) };
-        let memory = bench.targets.at_most(cost.memory as f64 / file_size(&input)?, 10.0, ratio);
+        let cpu = if arguments == INSTRUMENT { bench.targets.at_most(cpu, 4.0, ratio) } else { ratio(cpu) };
+        let most_memory = if arguments == INSTRUMENT { 5.0 } else { 10.0 };
+        let memory = bench.targets.at_most(cost.memory as f64 / file_size(&input)?, most_memory, ratio);
         table.row(cells(&label(arguments), cost).chain([cpu, memory]));
     }
     table.print();
