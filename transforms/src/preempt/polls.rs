@@ -15,7 +15,9 @@
 //!   (br $again))
 //! ```
 //!
-//! One that [walks through memory](walks) ends by itself, so it only pays as it goes. That keeps functions like `memcmp`
+//! Without threads the first kind leaves too once the fuel is spent, which keeps the call of `tick` out of it.
+//!
+//! A hot loop that [walks through memory](walks) ends by itself, so it only pays as it goes. That keeps functions like `memcmp`
 //! leaves, and calls of them ordinary calls.
 
 use wasm_encoder::{BlockType, ValType};
@@ -42,11 +44,16 @@ impl Fuel {
     /// Appends code that burns this much, and calls `tick` if none is left.
     fn poll(self, code: &mut Code, cost: i32, origin: Origin) {
         let first = code.instrs.len();
-        code.push(Op::GlobalGet(self.global)).push(Op::I32(cost)).numeric(Opcode::I32Sub);
-        code.push(Op::GlobalSet(self.global)).push(Op::GlobalGet(self.global)).push(Op::I32(0)).numeric(Opcode::I32LeS);
+        self.burn(code, cost);
         let spent = open_seldom(code);
         code.push(Op::call(self.tick)).push(Op::End(spent));
         code.instrs[first].origin = origin.serving();
+    }
+
+    /// Appends code that burns this much, and gives whether none is left.
+    fn burn(self, code: &mut Code, cost: i32) {
+        code.push(Op::GlobalGet(self.global)).push(Op::I32(cost)).numeric(Opcode::I32Sub);
+        code.push(Op::GlobalSet(self.global)).push(Op::GlobalGet(self.global)).push(Op::I32(0)).numeric(Opcode::I32LeS);
     }
 
     /// Appends code that only burns: whatever repeats it will poll. The fuel cannot wrap around, since it stops at zero.
@@ -70,27 +77,30 @@ pub fn add(code: &mut Code, fuel: Fuel, is_recursive: bool, settings: &PollSetti
     if is_recursive {
         fuel.poll(code, 1, input[0].origin);
     }
-    let (mut scratch, mut around) = (None, None);
+    let (mut scratch, mut around) = (None, Vec::new());
     let mut scratch = |code: &mut Code| *scratch.get_or_insert_with(|| code.add_local(ValType::I32));
     for (position, &instr) in input.iter().enumerate() {
         match instr.op {
             Op::Open(label) if let Some(contents) = loops[label.index()] => {
                 let spins = has_threads && !contents.sets_local && !contents.has_call_or_loop;
-                if spins || contents.has_call_or_loop || code.construct(label).params > 0 {
+                // A thread that left the loop for its poll might find the fuel spent by others each time that it came back.
+                if spins || code.construct(label).params > 0 || (contents.has_call_or_loop && has_threads) {
                     code.instrs.push(instr);
                     fuel.poll(code, if spins { SLICE / SPINS_PER_TURN } else { 1 }, instr.origin);
+                } else if contents.has_call_or_loop {
+                    around.push((label, open_exit(code, fuel, instr, label, None), 0));
                 } else if spares_walks && let Some(walk) = walks::find(code, &input[position..], label) {
                     code.instrs.push(instr);
                     charge_for_walk(code, fuel, walk);
                 } else {
                     let left = scratch(code);
-                    around = Some((label, open_batches(code, instr, label, left)));
+                    around.push((label, open_exit(code, fuel, instr, label, Some(left)), BATCH_COST));
                 }
             }
-            Op::End(label) if let Some((_, [done, again, spent])) = around.filter(|around| around.0 == label) => {
+            Op::End(label) if let Some((_, [done, again, spent], cost)) = around.pop_if(|around| around.0 == label) => {
                 code.instrs.push(instr);
                 code.push(Op::Br(done)).push(Op::End(spent));
-                fuel.poll(code, BATCH_COST, instr.origin);
+                fuel.poll(code, cost, instr.origin);
                 code.push(Op::Br(again)).push(Op::End(again)).push(Op::Unreachable).push(Op::End(done));
             }
             Op::Other(Opcode::MemoryCopy | Opcode::MemoryFill, _) if has_narrow_length(code) => {
@@ -104,16 +114,26 @@ pub fn add(code: &mut Code, fuel: Fuel, is_recursive: bool, settings: &PollSetti
     code.instrs.len() > input.len()
 }
 
+/// Opens a loop so that it leaves once the fuel is spent, or once `left` has counted a batch.
+///
 /// Returns the labels that are to end after the loop, outermost first.
-fn open_batches(code: &mut Code, open: Instr, label: Label, left: Local) -> [Label; 3] {
+fn open_exit(code: &mut Code, fuel: Fuel, open: Instr, label: Label, left: Option<Local>) -> [Label; 3] {
     let done = code.add_construct(Form::Block, code.construct(label).ty);
     code.push_at(Op::Open(done), open.origin.serving());
     let again = code.open(Form::Loop, BlockType::Empty);
-    code.push(Op::I32(BATCH)).push(Op::Set(left));
+    if let Some(left) = left {
+        code.push(Op::I32(BATCH)).push(Op::Set(left));
+    }
     let spent = code.open(Form::Block, BlockType::Empty);
     code.instrs.push(open);
-    code.push(Op::Get(left)).push(Op::I32(1)).numeric(Opcode::I32Sub).push(Op::Tee(left));
-    code.numeric(Opcode::I32Eqz).push_at(Op::BrIf(spent), Origin::SELDOM);
+    match left {
+        Some(left) => {
+            code.push(Op::Get(left)).push(Op::I32(1)).numeric(Opcode::I32Sub).push(Op::Tee(left));
+            code.numeric(Opcode::I32Eqz);
+        }
+        None => fuel.burn(code, 1),
+    }
+    code.push_at(Op::BrIf(spent), Origin::SELDOM);
     [done, again, spent]
 }
 
