@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use fermata_testkit::wasmtime::{self, Linker, Module, Store};
+use fermata_testkit::wasmtime::{Linker, Module, Store};
 use fermata_testkit::{Clang, Wasi, tools};
 
 use crate::cost::with_cpu_time;
@@ -102,7 +102,7 @@ fn on_fibers(module: &Module, workload: Workload) -> Result<Duration> {
         let mut store = Store::new(module.engine(), ());
         let work =
             linker.instantiate_async(&mut store, module).await?.get_typed_func::<Workload, u32>(&mut store, "work")?;
-        wasmtime::Result::<u32>::Ok(work.call_async(&mut store, workload).await?)
+        work.call_async(&mut store, workload).await
     };
     let (mut calls, context) = ([pin!(call()), pin!(call())], &mut Context::from_waker(Waker::noop()));
     let (results, time) = with_cpu_time(|| {

@@ -22,7 +22,7 @@
 
 use wasm_encoder::{BlockType, ValType};
 
-use super::walks::{self, Walk};
+use super::walks::{self, Stride};
 use super::{Fuel, PollSettings, SLICE};
 use crate::ir::{Code, Form, Instr, Label, Local, Op, Opcode, Origin};
 
@@ -149,7 +149,7 @@ fn charge_for_bytes(code: &mut Code, fuel: Fuel, length: Local) {
 }
 
 /// Charges whenever the cursor passes a mark. There is one in each batch of steps, and none near 0, where indices start.
-fn charge_for_walk(code: &mut Code, fuel: Fuel, walk: Walk) {
+fn charge_for_walk(code: &mut Code, fuel: Fuel, walk: Stride) {
     let width = walk.step.unsigned_abs().next_power_of_two() as i32;
     let period = width * BATCH;
     code.push(Op::Get(walk.cursor)).push(Op::I32(period / 2)).numeric(Opcode::I32Add);

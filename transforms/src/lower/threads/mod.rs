@@ -82,7 +82,8 @@ fn foreign_import(module: &Module) -> Option<FuncId> {
 /// For a program with tasks and no threads, whose libc was built for them. Only another task can end an atomic wait.
 pub fn wait_in_scheduler(module: &mut Module) {
     let [memory] = &module.memories[..] else { return };
-    if !memory.ty.memory64 && !(memory.ty.shared && foreign_import(module).is_some()) {
+    let may_have_threads = memory.ty.shared && foreign_import(module).is_some();
+    if !memory.ty.memory64 && !may_have_threads {
         atomics::lower(module, Lowering::Waits, None);
     }
 }
