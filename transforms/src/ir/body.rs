@@ -31,7 +31,7 @@ pub struct Body<'a> {
     pub has_moved_locals: bool,
     /// Whether it is known to hold no padded number.
     pub(super) is_shortest: bool,
-    uses: OnceLock<Uses>,
+    uses: OnceLock<Box<Uses>>,
 }
 
 /// Says that `len` bytes at offset `at` stand for those at offset `input` of the input file.
@@ -67,7 +67,7 @@ impl<'a> Body<'a> {
             Vec::from_iter(input.map(|input| OriginRun { at: 0, input, len: bytes.len() as u32, call: None }));
         let code = FunctionBody::new(BinaryReader::new(bytes, 0)).get_binary_reader_for_operators().expect(VALIDATED);
         let code_start = code.original_position() as u32;
-        Self { bytes: bytes.into(), code_start, origins, uses: uses.into(), ..Self::default() }
+        Self { bytes: bytes.into(), code_start, origins, uses: Box::new(uses).into(), ..Self::default() }
     }
 
     /// A body that consists of what `emit` writes, and the final `end`.
@@ -128,7 +128,7 @@ impl<'a> Body<'a> {
     }
 
     pub(super) fn with_uses(self, uses: Uses) -> Self {
-        Self { uses: uses.into(), ..self }
+        Self { uses: Box::new(uses).into(), ..self }
     }
 
     /// What the body calls, refers to and changes.
@@ -137,7 +137,7 @@ impl<'a> Body<'a> {
             let mut uses = Uses::default();
             self.local_runs().for_each(|(_, ty)| uses.record_type(ty));
             self.operators().for_each(|operator| uses.record(&operator));
-            uses.finish()
+            Box::new(uses.finish())
         })
     }
 

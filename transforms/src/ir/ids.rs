@@ -25,6 +25,10 @@ impl<T> PerFunction<T> {
         self.ids().zip(&self.0)
     }
 
+    pub fn reserve(&mut self, more: usize) {
+        self.0.reserve_exact(more);
+    }
+
     pub fn push(&mut self, value: T) -> FuncId {
         self.0.push(value);
         FuncId(self.0.len() as u32 - 1)

@@ -95,6 +95,8 @@ fn section<'a>(
             Place::Import
         }
         Payload::FunctionSection(section) => {
+            // With room for those that later steps add, since growing would copy them all.
+            module.functions.reserve(section.count() as usize * 9 / 8 + 256);
             for ty in section {
                 module.functions.push(Function::new(TypeId(ty?), Definition::Removed));
             }
