@@ -112,6 +112,7 @@
   (global.set $returning_at (i32.load offset=@task.position (local.get $task)))
   (global.set $planned_cut (i32.const 0))
   (call $rejoin (local.get $task))
+  (global.set $running_cut (call $cut_of (local.get $task)))
   (if (global.get $uses_host_unwinds) (then (global.set $is_switching (i32.const 1)))))
 
 (func $end_return (export "link.end_return")

@@ -5,6 +5,11 @@
 
 ;; The task whose frames are on the engine's stack, also where it may not wait, or CHOOSING.
 (global $running (mut i32) (i32.const 0))
+;; How that task was called. A host may keep its capture in borrowed memory, so its rewind must read none.
+(global $running_cut (mut i32) (i32.const 0))
+(global $running_kind (mut i32) (i32.const 0))
+(global $running_entry (mut i32) (i32.const 0))
+(global $running_argument (mut i32) (i32.const 0))
 
 ;; An engine may not inline, so what happens at every switch is written out here.
 ;; It returns with main's rewind started, or in an unwind of the host's. The rewind of that calls it again.
@@ -55,13 +60,17 @@
         (then
           (if (global.get $uses_host_unwinds) (then (global.set $is_switching (i32.const 1))))
           (call $start_rewind (local.get $task))))
-      (i32.store8 offset=@task.started (local.get $task) (i32.const 1)))
+      (i32.store8 offset=@task.started (local.get $task) (i32.const 1))
+      (if (global.get $uses_cuts) (then (global.set $running_cut (i32.load16_u offset=@task.cut (local.get $task)))))
+      (if (global.get $uses_threads) (then (global.set $running_kind (i32.load8_u offset=@task.kind (local.get $task)))))
+      (global.set $running_entry (i32.load offset=@task.entry (local.get $task)))
+      (global.set $running_argument (i32.load offset=@task.argument (local.get $task))))
     (block $called
       (if (global.get $uses_cuts)
         (then
           (loop $callers
-            (br_if 1 (i32.eqz (local.tee $result (i32.load16_u offset=@task.cut (local.get $task)))))
-            (call $resume (local.get $result))
+            (br_if 1 (i32.eqz (global.get $running_cut)))
+            (call $resume (global.get $running_cut))
             (br_if $called (call $get_state))
             (call $prepare_return (local.get $task))
             (call $start_rewind (local.get $task))
@@ -69,16 +78,14 @@
       (if (i32.eq (local.get $task) (global.get $main)) (then (return)))
       (if (global.get $uses_threads)
         (then
-          (if (i32.load8_u offset=@task.kind (local.get $task))
+          (if (global.get $running_kind)
             (then
               (call $run_own (local.get $task))
               (br $called)))))
       (if (global.get $uses_spawn)
         (then
           (local.set $result
-            (call_indirect (param i32) (result i32)
-              (i32.load offset=@task.argument (local.get $task))
-              (i32.load offset=@task.entry (local.get $task)))))))
+            (call_indirect (param i32) (result i32) (global.get $running_argument) (global.get $running_entry))))))
     (if (call $get_state)
       (then
         (if (global.get $uses_host_unwinds) (then (if (i32.eqz (global.get $is_switching)) (then (return)))))

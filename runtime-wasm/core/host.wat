@@ -34,8 +34,7 @@
 
 ;; Whether the host is rewinding into another task, into the scheduler, or into main below a cut.
 (func $is_elsewhere (export "link.is_elsewhere") (result i32)
-  (if (global.get $uses_cuts)
-    (then (if (global.get $main) (then (if (call $cut_of (global.get $main)) (then (return (i32.const 1))))))))
+  (if (global.get $uses_cuts) (then (if (global.get $running_cut) (then (return (i32.const 1))))))
   (i32.ne (global.get $running) (global.get $main)))
 
 ;; Whether the host is calling back. An export that only might be pre-empted can then run to its end.

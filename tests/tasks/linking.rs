@@ -35,6 +35,12 @@ fn of_the_calls_of_wasi_only_those_that_wait_block() {
 }
 
 #[test]
+fn an_only_list_need_not_name_the_scheduler() {
+    let output = link_c(PRINTS_AND_SLEEPS, &Options::new().only_functions(["*"]).asserts(true));
+    assert_eq!(Wasi::new().run(&compile(&output.wasm)).unwrap().outcome.success().stdout, "1\n");
+}
+
+#[test]
 fn the_checks_of_asserts_pass() {
     let output = link_c(PRINTS_AND_SLEEPS, &Options::new().asserts(true).globals(Globals::Exported));
     assert_eq!(Wasi::new().run(&compile(&output.wasm)).unwrap().outcome.success().stdout, "1\n");

@@ -71,7 +71,8 @@ impl Analysis {
             _ if let Some(settled) = &selection.settled => settled.contains(&id),
             _ if selection.barriers.contains(&id) => false,
             (Some(Runtime::Bottom), _) => false,
-            (None, Some(only)) if module.functions[id].body().is_some() => only.contains(&id),
+            // No list can name what has been linked in.
+            (None, Some(only)) if module.functions[id].input_range.is_some() => only.contains(&id),
             _ => !selection.removed.contains(&id),
         };
         let mut obeying = Spreader::new(module, &graph, !selection.ignore_indirect, may_suspend);

@@ -70,8 +70,9 @@ impl Fuel {
 
 /// Returns whether it changed anything.
 pub fn add(code: &mut Code, fuel: Fuel, is_recursive: bool, settings: &PollSettings) -> bool {
+    let is_endless = code.module.memories.iter().any(|memory| !memory.ty.memory64 && memory.ty.minimum >= 1 << 16);
     // A seed is to try switches everywhere.
-    let (has_threads, spares_walks) = (settings.switch.is_some(), settings.jostle.is_none());
+    let (has_threads, spares_walks) = (settings.switch.is_some(), settings.jostle.is_none() && !is_endless);
     let loops = survey(code);
     let input = code.take();
     if is_recursive {

@@ -154,6 +154,8 @@ fn start_unwind(caller: &mut Caller<Host>, guest: &Guest) -> Result<()> {
     let header = guest.header(&mut *caller);
     let (memory, host) = guest.memory.data_and_store_mut(&mut *caller);
     memory[header..].clone_into(&mut host.suspender.borrowed);
+    // Nothing may read the borrowed page before it is given back.
+    memory[header..].fill(0xa5);
     let words = [header + HEADER_SIZE, header + BUFFER_SIZE].map(|word| (word as u32).to_le_bytes());
     memory[header..][..HEADER_SIZE].copy_from_slice(words.as_flattened());
     guest.start_unwind.call(caller, header as u32)
