@@ -274,8 +274,8 @@ impl<'a> BodyBuilder<'a> {
     }
 
     pub fn finish(self) -> Body<'a> {
-        let Self { mut bytes, code_start, origins, annotations } = self;
-        bytes.shrink_to_fit();
-        Body { bytes: bytes.into(), code_start, origins, annotations, ..Body::default() }
+        let Self { bytes, code_start, origins, annotations } = self;
+        // A copy, since an allocator that is asked to shrink a block may keep twice what it needs.
+        Body { bytes: bytes.as_slice().to_vec().into(), code_start, origins, annotations, ..Body::default() }
     }
 }

@@ -283,7 +283,7 @@ impl Code<'_, '_> {
 
     /// Takes the instructions out, so that a pass can push their replacements.
     pub fn take(&mut self) -> Vec<Instr> {
-        let room = Vec::with_capacity(self.instrs.len() + self.instrs.len() / 2 + 64);
+        let room = Vec::with_capacity(self.instrs.len() + self.instrs.len() / 4 + 16);
         std::mem::replace(&mut self.instrs, room)
     }
 
