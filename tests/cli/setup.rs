@@ -23,8 +23,13 @@ fn a_root_can_be_set_up_again_while_it_is_in_use() {
          ./wasm-opt --version && ./wasm-emscripten-finalize --version",
         tools::installed("binaryen").display()
     );
-    let printed = sandbox.sh(&line).success().stdout;
-    assert_mentions(&printed, &["wasm-opt version 121 (fermata", "wasm-emscripten-finalize version 121"]);
+    let outcome = sandbox.sh(&line).success();
+    assert_mentions(&outcome.stdout, &["wasm-opt version 121 (fermata", "wasm-emscripten-finalize version 121"]);
+    assert_mentions(&outcome.stderr, &["note: keeping the Binaryen", "unset EM_BINARYEN_ROOT"]);
+    assert_eq!(outcome.stderr.lines().count(), 1);
+
+    let said = sandbox.fails("rm -r root; EM_BINARYEN_ROOT=root fermata setup emscripten root");
+    assert_mentions(&said, &["unset EM_BINARYEN_ROOT"]);
 }
 
 #[test]
@@ -35,6 +40,9 @@ fn it_changes_no_directory_that_it_did_not_make() {
     for command in ["path theirs".to_owned(), format!("emscripten theirs --binaryen '{}'", binaryen.display())] {
         assert_mentions(&sandbox.fails(&format!("fermata setup {command}")), &["did not make"]);
     }
+    assert_mentions(&sandbox.fails("fermata setup path build/../theirs"), &["no directory build/.."]);
+    assert!(!sandbox.path("build").exists());
+    assert_mentions(&sandbox.fails("fermata setup path bin/../theirs"), &["did not make"]);
     assert_eq!(sandbox.sh("find theirs -type f -exec cat {} +").stdout, "precious\nprecious\n");
 }
 
@@ -49,4 +57,11 @@ fn a_missing_binaryen_is_named() {
     let link = format!("ln -s '{}' moving", tools::installed("binaryen").display());
     sandbox.sh(&format!("{link} && fermata setup emscripten root --binaryen moving && rm moving")).success();
     assert_mentions(&sandbox.fails("root/bin/wasm-opt --version"), &["is gone", "setup emscripten"]);
+}
+
+#[test]
+fn a_directory_that_path_cannot_hold_is_refused() {
+    let sandbox = Sandbox::new();
+    assert_mentions(&sandbox.fails("fermata setup path a:b"), &["cannot be put on PATH"]);
+    assert!(!sandbox.path("a:b").exists());
 }

@@ -17,13 +17,14 @@ use anyhow::Context;
 
 use crate::binaryen::Binaryen;
 use crate::files;
-use crate::terminal::mistake;
+use crate::terminal::{self, mistake};
 
 const MARK: (&str, &str) = (".gitignore", "# Made by `fermata setup`, for this machine.\n*\n");
 const RECORD: &str = "binaryen-root";
 const OUR_TOOLS: [&str; 3] = ["wasm-opt", "wasm-metadce", "wasm2js"];
 const EM_CONFIG: &str = if cfg!(windows) { "em-config.bat" } else { "em-config" };
-const NAME_BINARYEN: &str = "put emcc on PATH, or pass --binaryen ROOT, where ROOT/bin holds Binaryen's tools";
+const NAME_BINARYEN: &str = "put emcc on PATH, and `unset EM_BINARYEN_ROOT` if that is left from an earlier setup; \
+    or pass --binaryen ROOT, where ROOT/bin holds Binaryen's tools";
 
 const EXAMPLES: &str = "\
 Each prints the line that a shell has to run, and changes nothing outside DIR.
@@ -61,6 +62,11 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let fermata = env::current_exe().context("cannot find fermata's own file")?;
     let line = match args.toolchain {
         Toolchain::Path { dir } => {
+            let absolute = std::path::absolute(&dir)?;
+            if let Err(cause) = env::join_paths([&absolute]) {
+                let message = format!("{} cannot be put on PATH: {cause}", absolute.display());
+                return Err(mistake(message, "name a directory without that character in its path"));
+            }
             let dir = claim(&dir, |dir| link(&fermata, &dir.join(format!("wasm-opt{EXE_SUFFIX}"))))?;
             format!("export PATH={}:\"$PATH\"\n", quoted(&dir))
         }
@@ -100,7 +106,16 @@ fn root_of_emcc() -> anyhow::Result<PathBuf> {
 
 /// After an earlier setup, emcc names that one's directory.
 fn real_root(named: &Path) -> anyhow::Result<PathBuf> {
-    let root = std::path::absolute(recorded_root(&named.join("bin")).as_deref().unwrap_or(named))?;
+    let recorded = recorded_root(&named.join("bin"));
+    if let Some(root) = &recorded {
+        terminal::line(&format!(
+            "note: keeping the Binaryen in {}, from the setup in {}; to take the one of another Emscripten, \
+             `unset EM_BINARYEN_ROOT` and run this again",
+            root.display(),
+            named.display()
+        ));
+    }
+    let root = std::path::absolute(recorded.as_deref().unwrap_or(named))?;
     match Binaryen::in_directory(&root.join("bin")) {
         Some(_) => Ok(root),
         None => {
@@ -111,20 +126,26 @@ fn real_root(named: &Path) -> anyhow::Result<PathBuf> {
 
 /// Makes the directory ours and fills it. Returns its absolute path.
 fn claim(dir: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> anyhow::Result<PathBuf> {
+    // Making the missing part would lead the path to another directory, which may be in use.
+    if let Some(detour) = dir.ancestors().find(|part| part.ends_with("..") && !part.exists()) {
+        let message = format!("cannot set up {}: there is no directory {}", dir.display(), detour.display());
+        return Err(mistake(message, "name the directory without `..`"));
+    }
+    let failure = || format!("cannot set up {}", dir.display());
+    fs::create_dir_all(dir).with_context(failure)?;
     let is_ours = fs::read_to_string(dir.join(MARK.0)).is_ok_and(|text| text.lines().eq(MARK.1.lines()));
-    if !is_ours && fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
+    if !is_ours && fs::read_dir(dir).with_context(failure)?.next().is_some() {
         let message = format!("{} holds files that `fermata setup` did not make", dir.display());
         return Err(mistake(message, "name a new directory"));
     }
     let make = || {
-        fs::create_dir_all(dir)?;
         if !is_ours {
             fs::write(dir.join(MARK.0), MARK.1)?;
         }
         fill(dir)?;
         std::path::absolute(dir)
     };
-    make().with_context(|| format!("cannot set up {}", dir.display()))
+    make().with_context(failure)
 }
 
 fn stand_in(fermata: &Path, root: &Path, bin: &Path) -> io::Result<()> {
