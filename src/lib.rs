@@ -66,7 +66,9 @@ pub use mistake::Mistake;
 #[cfg(feature = "run")]
 use wasm_fermata_transforms::driver_exports;
 // The transformation.
-pub use wasm_fermata_transforms::{C_HEADER, JAVASCRIPT_HOST, has_gc_objects, to_binary, transform};
+pub use wasm_fermata_transforms::{
+    C_HEADER, JAVASCRIPT_HOST, has_gc_objects, has_target_features, to_binary, transform,
+};
 // Its options.
 pub use wasm_fermata_transforms::{
     Assumptions, Globals, InlineLimits, KeepNames, OptLevel, Options, Pass, Phase, Progress, Strategy,

@@ -35,10 +35,13 @@ const SHARED_SETTINGS: &str = "\
     one-caller-inline-max-function-size optimize-level partial-inlining-ifs shrink-level skip-pass traps-never-happen \
     zero-filled-memory";
 
+/// The spellings of the translation of legacy exceptions.
+const TO_EXNREF: &str = "--emit-exnref --translate-to-exnref --translate-to-new-eh --experimental-new-eh";
+
 /// An engine that needs one of these may be too old for multi-value as well.
 const FOR_OLD_ENGINES: &str = "signext-lowering llvm-nontrapping-fptoint-lowering llvm-memory-copy-fill-lowering";
 
-/// What garbage-collected code may use, for a command line that names no features.
+/// What garbage-collected code may use, where neither it nor the command line names any features.
 const STANDARD_FEATURES: &str = "\
     bulk-memory exception-handling extended-const gc memory64 multimemory multivalue nontrapping-float-to-int \
     reference-types relaxed-simd simd tail-call threads";
@@ -139,12 +142,18 @@ impl Division {
     pub fn shares(&self, is_garbage_collected: bool) -> Shares<'_> {
         let last = |test: fn(&(String, Role)) -> bool| self.flags.iter().rposition(test);
         let asyncify = last(|(flag, _)| ["--asyncify", "--green-threads", "--seed"].contains(&flag_of(flag)));
-        let our_work = asyncify.or(last(|(flag, role)| *role == Role::Shared || flag == "--translate-to-exnref"));
+        let our_work = asyncify.or(last(|(flag, role)| *role == Role::Shared || is_among(TO_EXNREF, flag)));
         let mut shares = Shares { before: Vec::new(), after: Vec::new(), settings: Vec::new() };
         for (position, (flag, role)) in self.flags.iter().enumerate() {
             // The optimiser must see the calls that this pass makes possible.
             let follows = if flag == "--fpcast-emu" { asyncify } else { our_work }.is_some_and(|ours| ours < position);
+            let is_followed_by = |role| self.flags[position + 1..].iter().any(|(_, later)| *later == role);
             match role {
+                // Some passes take only flat code, and no code stays flat between two runs.
+                Role::Optimisation if flag == "--flatten" && follows && is_followed_by(Role::Foreign) => {
+                    shares.before.extend(is_followed_by(Role::Optimisation).then_some(flag.as_str()));
+                    shares.after.push(flag);
+                }
                 Role::Foreign if follows => shares.after.push(flag),
                 Role::Foreign | Role::Optimisation => shares.before.push(flag),
                 Role::Shared if is_garbage_collected => shares.before.push(flag),
@@ -152,11 +161,17 @@ impl Division {
                 Role::Shared | Role::Ours => {}
             }
         }
-        let names_features = |flag: &String| flag.starts_with("--enable-") || flag.ends_with("-features");
-        if is_garbage_collected && !shares.settings.iter().any(names_features) {
-            shares.settings.splice(..0, STANDARD_FEATURES.split(' ').map(|feature| format!("--enable-{feature}")));
-        }
         shares
+    }
+}
+
+impl Shares<'_> {
+    /// Enables the features of the standard, unless the command line names its own.
+    pub fn default_to_standard_features(&mut self) {
+        let names_features = |flag: &String| flag.starts_with("--enable-") || flag.ends_with("-features");
+        if !self.settings.iter().any(names_features) {
+            self.settings.splice(..0, STANDARD_FEATURES.split(' ').map(|feature| format!("--enable-{feature}")));
+        }
     }
 }
 

@@ -61,9 +61,12 @@ pub struct CommandLine {
     /// Print the result in the text format
     #[arg(long)]
     pub print: bool,
-    /// Print INDEX:NAME for each function of the result
+    /// Print INDEX:NAME for each function of the result, or with =FILE write that
     #[arg(long, visible_alias = "symbolmap")]
     pub print_function_map: bool,
+    /// The FILE of `--print-function-map=FILE`
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub function_map_file: Option<PathBuf>,
     /// Make the module able to suspend and resume
     #[arg(long)]
     asyncify: bool,
@@ -218,6 +221,11 @@ impl CommandLine {
         self.asyncify || self.green_threads || self.seed.is_some()
     }
 
+    /// Whether it asks for a function map, printed or in a file.
+    pub fn lists_functions(&self) -> bool {
+        self.print_function_map || self.function_map_file.is_some()
+    }
+
     /// Whether it asks why each function is instrumented.
     pub fn is_verbose(&self) -> bool {
         PassArgs::parse(&self.pass_arg).is_ok_and(|arguments| arguments.has("verbose"))
@@ -256,7 +264,7 @@ impl CommandLine {
             .instrument(false)
             .no_inline(&self.inlining.no_inline)
             .names(names)
-            .list_names(self.print_function_map)
+            .list_names(self.lists_functions())
             // DWARF counts bytes, and assembling the text may give other ones.
             .strip_debug(self.strip.strip_debug || is_text)
             .shorten_numbers(is_text)

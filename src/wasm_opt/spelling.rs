@@ -91,6 +91,9 @@ pub fn flag_of(argument: &str) -> &str {
 
 pub fn long_form(argument: &str) -> String {
     let (flag, value) = argument.split_at(flag_of(argument).len());
+    if ["--symbolmap", "--print-function-map"].contains(&flag) && !value.is_empty() {
+        return format!("--function-map-file{value}");
+    }
     SHORT_FORMS.iter().find(|(short, _)| *short == flag).map_or(flag, |(_, long)| long).to_owned() + value
 }
 

@@ -87,9 +87,11 @@ fn a_module_beyond_the_standard_is_left_to_binaryen() {
     let sandbox = Sandbox::new();
     sandbox.write("strings.wat", r#"(module (func (export "text") (result stringref) (string.const "hi")))"#);
     sandbox.sh(&format!("{} wasm-as -all strings.wat -o strings.wasm", with_binaryen())).success();
-    let (said, output) = hand_over(&sandbox, "strings.wasm -all --string-lowering -O2");
-    assert_mentions(&said, &["runs the whole command"]);
-    assert!(custom(&output, "string.consts").is_some());
+    for passes in ["--string-lowering -O2", "-O2 --string-lowering"] {
+        let (said, output) = hand_over(&sandbox, &format!("strings.wasm -all {passes}"));
+        assert_mentions(&said, &["runs the whole command"]);
+        assert!(custom(&output, "string.consts").is_some());
+    }
 }
 
 #[test]
@@ -165,11 +167,112 @@ fn lists_mean_the_same_functions_afterwards() {
     // Binaryen removes the first twin, so that another would take its place.
     for (list, expected) in [
         ("removelist@twin", &["twin.2", "twin.3", "run"][..]),
-        ("removelist@twin_2", &["twin", "run"]),
+        ("removelist@twin_2", &["twin.3", "run"]),
         ("onlylist@twin", &["twin.2", "twin.3"]),
     ] {
         let flags = "-O2 --no-inline=twin --asyncify -pa asyncify-verbose";
         let line = format!("{} wasm-opt app.wat {flags} -pa asyncify-{list}", with_binaryen());
         assert_eq!(sandbox.instrumented_by(&line), expected, "{list}");
     }
+}
+
+/// Binaryen alone would change each of these names but the first `twin`.
+const ODD_NAMES: &str = r#"(module (import "env" "sleep" (func $sleep)) (memory (export "memory") 1)
+    (table funcref (elem $size))
+    (func $size (@name "größe") (export "a") (call $sleep))
+    (func (@name "grüße") (export "b") (call $sleep))
+    (func (@name "a\\28b") (export "c") (call $sleep))
+    (func (@name "twin") (export "d") (call $sleep))
+    (func (@name "twin") (export "e") (call $sleep)))"#;
+
+#[test]
+fn names_that_binaryen_would_change_come_back() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.wat", ODD_NAMES);
+    for passes in
+        ["--licm", "--licm --asyncify -pa asyncify-onlylist@größe", "--asyncify --denan -pa asyncify-onlylist@twin"]
+    {
+        let (_, output) = hand_over(&sandbox, &format!("app.wat -g {passes}"));
+        let names = [1, 2, 3, 4, 5].map(|index| name_of(&output, index));
+        assert_eq!(names, ["größe", "grüße", "a\\28b", "twin", "twin"], "{passes}");
+    }
+    let line = format!("{} wasm-opt app.wat --asyncify -pa asyncify-verbose", with_binaryen());
+    assert_eq!(sandbox.instrumented_by(&format!("{line} --licm -pa asyncify-onlylist@größe")), ["größe"]);
+    let (_, output) = hand_over(&sandbox, "app.wat -g --fpcast-emu");
+    assert_mentions(&wasmprinter::print_bytes(output).unwrap(), &["byn$fpcast-emu$gr"]);
+}
+
+#[test]
+fn a_tag_that_only_saves_a_name_lets_binaryen_inline() {
+    let sandbox = Sandbox::new();
+    let module = r#"(module (func $size (@name "größe") (result i32) (i32.const 42))
+        (func $run (export "run") (result i32) (call $size)))"#;
+    sandbox.write("app.wat", module.replacen("(func", &format!("{OBJECT} (func"), 1));
+    // The metrics count what Binaryen has left, before fermata's turn.
+    let line = format!("{} wasm-opt app.wat --inlining --metrics -O1 -o out.wasm", with_binaryen());
+    let metrics = sandbox.sh(&line).success().stdout;
+    assert_mentions(&metrics, &["Const"]);
+    assert_lacks(&metrics, &["Call"]);
+}
+
+#[test]
+fn flatten_stays_with_the_passes_that_need_it() {
+    let sandbox = Sandbox::new();
+    let module = r#"(module (memory 1) (data (i32.const 0) "\28")
+        (func (export "run") (result i32) (i32.wrap_i64 (i64.add (i64.load (i32.const 0)) (i64.const 2)))))"#;
+    sandbox.write("app.wat", module);
+    for (passes, runs) in [
+        ("--flatten --i64-to-i32-lowering", "ran `--flatten --i64-to-i32-lowering` after"),
+        ("--flatten --rereloop --denan", "ran `--flatten --rereloop` before fermata, and `--flatten --denan` after"),
+        ("--denan --flatten", "ran `--flatten` before fermata, and `--denan` after"),
+    ] {
+        let (said, output) = hand_over(&sandbox, &format!("app.wat -O2 {passes}"));
+        assert_mentions(&said, &[runs]);
+        assert_eq!(result(output), 42);
+    }
+}
+
+#[test]
+fn a_pass_keeps_its_side_of_the_translation_of_exceptions() {
+    for flag in ["--emit-exnref", "--translate-to-exnref"] {
+        assert_mentions(&hand_over(&Sandbox::new(), &format!("app.wat {flag} --denan")).0, &["`--denan` after"]);
+    }
+}
+
+#[test]
+fn a_symbol_map_in_a_file_has_the_final_names() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.wat", r#"(module (func $helper) (func $run (export "run") (call $helper)))"#);
+    for line in [
+        "wasm-opt app.wat --symbolmap=map.txt".to_owned(),
+        "wasm-opt app.wat --print-function-map=map.txt -o out.wasm".to_owned(),
+        format!("{} wasm-opt app.wat -O1 --no-inline=helper --denan --symbolmap=map.txt -o out.wasm", with_binaryen()),
+    ] {
+        sandbox.write("map.txt", "old");
+        assert_eq!(sandbox.sh(&line).success().stdout, "");
+        let map = String::from_utf8(sandbox.read("map.txt")).unwrap();
+        assert_mentions(&map, &[":run\n"]);
+        assert_lacks(&map, &["fermata"]);
+    }
+    assert_mentions(&sandbox.fails("wasm-opt app.wat --symbolmap=app.wat"), &["would destroy"]);
+}
+
+#[test]
+fn a_modules_list_of_features_does_not_grow() {
+    let sandbox = Sandbox::new();
+    let features = r#"(@custom "target_features" "\02+\02gc+\0freference-types")"#;
+    sandbox.write("app.wat", format!("{} {features})", BOXED.strip_suffix(')').unwrap()));
+    let (said, output) = hand_over(&sandbox, "app.wat -O2");
+    assert_mentions(&said, &["`-O2` before fermata"]);
+    let features = String::from_utf8_lossy(custom(&output, "target_features").unwrap());
+    assert_mentions(&features, &["gc"]);
+    assert_lacks(&features, &["simd", "tail-call"]);
+}
+
+#[test]
+fn what_binaryen_prints_stays_out_of_a_module_on_stdout() {
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.sh(&format!("{} wasm-opt app.wat --metrics -o - > out.wasm", with_binaryen())).success();
+    assert_mentions(&outcome.stderr, &["[funcs]"]);
+    wasmparser::validate(&sandbox.read("out.wasm")).unwrap();
 }

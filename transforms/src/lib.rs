@@ -43,5 +43,5 @@ pub use pipeline::{explain, transform};
 pub use progress::{Phase, Progress};
 pub use report::{Allocation, Cause, InstrumentedFunction, Output, Placement, Report, Warning};
 pub use scheduler::api::*;
-pub use survey::has_gc_objects;
+pub use survey::{has_gc_objects, has_target_features};
 pub use suspend::Strategy;

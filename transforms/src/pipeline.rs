@@ -281,8 +281,9 @@ fn tidy(module: &mut Module, optimising: Option<&OptimiseSettings>, options: &Op
     if options.precedes_binaryen {
         let lists = &options.lists;
         let (listed, never_inlined) = (lists.mentioned(module), lists.never_inlined(module, &mut Vec::new()));
+        let entries = if suspend::is_instrumented(module) { Default::default() } else { lists.entries() };
         report.binaryen_flags =
-            optimise::escort::depart(module, &listed, &never_inlined, &lists.entries(), &mut report.warnings);
+            optimise::escort::depart(module, &listed, &never_inlined, &entries, &mut report.warnings);
     } else {
         optimise::strip(module, &options.strip, needs_scheduler || has_controls);
     }

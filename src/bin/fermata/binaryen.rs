@@ -63,12 +63,12 @@ impl Binaryen {
         env::var_os(NESTED).is_some()
     }
 
-    /// Runs it on a copy of the module, and keeps names.
-    pub fn run<'f>(&self, input: Stage, flags: impl Iterator<Item = &'f str>) -> anyhow::Result<Stage> {
+    /// Runs it on a copy of the module, and keeps names. What its passes print goes to `stdout`.
+    pub fn run<'f>(&self, input: Stage, flags: impl Iterator<Item = &'f str>, stdout: Stdio) -> anyhow::Result<Stage> {
         let directory = tempfile::tempdir().context("cannot make a temporary directory")?;
         let [module, map] = ["module.wasm", "module.wasm.map"].map(|name| directory.path().join(name));
         let mut command = Self::command(&self.wasm_opt);
-        command.args(flags).arg("-g").arg(&module).arg("-o").arg(&module).stdout(Stdio::inherit());
+        command.args(flags).arg("-g").arg(&module).arg("-o").arg(&module).stdout(stdout);
         fs::write(&module, input.wasm).context("cannot write a temporary file")?;
         if let Some(contents) = &input.source_map {
             fs::write(&map, contents).context("cannot write a temporary file")?;

@@ -7,7 +7,7 @@ use anyhow::Context;
 use wasm_fermata::wasm_opt::SourceMapArgs;
 use wasm_fermata::{Options, Output, Report};
 
-use crate::files::{self, MODULE, SOURCE_MAP};
+use crate::files::{self, Kind, MODULE, SOURCE_MAP};
 use crate::{progress, terminal};
 
 pub struct Job<'a> {
@@ -44,9 +44,19 @@ impl Job<'_> {
     }
 
     pub fn write(&self, path: &Path, module: &[u8], source_map: Option<&[u8]>) -> anyhow::Result<()> {
+        files::write(&self.outputs(path, module, source_map))
+    }
+
+    /// The files that `write` makes.
+    pub fn outputs<'o>(
+        &'o self,
+        path: &'o Path,
+        module: &'o [u8],
+        source_map: Option<&'o [u8]>,
+    ) -> Vec<(&'o Path, Kind, &'o [u8])> {
         let map = self.source_maps.output_source_map.as_deref().zip(source_map);
         let map = map.map(|(path, contents)| (path, SOURCE_MAP, contents));
-        files::write(&Vec::from_iter(map.into_iter().chain([(path, MODULE, module)])))
+        map.into_iter().chain([(path, MODULE, module)]).collect()
     }
 }
 

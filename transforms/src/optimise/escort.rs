@@ -2,12 +2,14 @@
 //!
 //! Binaryen renumbers functions, but not the sections of hints and attributes, and it inlines across lists and the
 //! runtime boundary. It does keep names. So each function that matters gets a tag in its name, by which Binaryen is
-//! told to leave it whole, and its marks wait in a section that holds no index:
+//! told to leave it whole, and its name and marks wait in a section that holds no index:
 //!
 //! ```text
 //! step.fermata-kept.2.        the third entry of the section `fermata.kept` belongs to `step`
+//! gr__e.fermata-name.3.       the fourth holds the name `größe`, and Binaryen may inline this function
 //! ```
 //!
+//! The second tag is for names that Binaryen would change: it garbles all but plain ASCII, and numbers namesakes.
 //! A function that Binaryen makes from a tagged one, such as a thunk, has the tag in its name too, and so gets its marks.
 
 use std::borrow::Cow;
@@ -21,7 +23,7 @@ use crate::Warning;
 use crate::analysis::{FunctionSet, Hint, Runtime};
 use crate::ir::{Annotation, Call, Callee, Custom, Definition, FuncId, Function, Module, Op, PerFunction, Place};
 
-const TAG: &str = ".fermata-kept.";
+const TAG: &str = ".fermata-";
 const SECTION: &str = "fermata.kept";
 
 /// They go before Binaryen's passes.
@@ -31,7 +33,7 @@ const FLAGS: [&str; 3] = [
     "--skip-pass=merge-similar-functions",
 ];
 
-/// Returns the flags that Binaryen has to be given. `entries` are those of the lists that name `listed`.
+/// Returns the flags that Binaryen has to be given. `entries` are those of the lists that have yet to be obeyed.
 pub fn depart(
     module: &mut Module,
     listed: &FunctionSet,
@@ -49,25 +51,33 @@ pub fn depart(
         let is_named = listed.contains(&id) || never_inlined.contains(&id);
         is_marked || is_named || (is_on_boundary[id] && module.functions[id].body().is_some())
     };
-    let kept: Vec<_> = module.functions.ids().filter(is_kept).collect();
-    if kept.is_empty() {
-        return &[];
-    }
-
+    let kept: FunctionSet = module.functions.ids().filter(is_kept).collect();
     let mut seen = FxHashSet::default();
     let is_namesake =
         module.functions.entries().map(|(_, function)| function.name.as_deref().is_some_and(|name| !seen.insert(name)));
     let is_namesake: PerFunction<_> = is_namesake.collect();
+    let is_renamed = |id: FuncId| {
+        is_namesake[id] || module.functions[id].name.as_deref().is_some_and(|name| !name.chars().all(is_plain))
+    };
+    let tagged: Vec<_> = module.functions.ids().filter(|&id| kept.contains(&id) || is_renamed(id)).collect();
+    if tagged.is_empty() {
+        return &[];
+    }
+
+    let may_pick_by_index =
+        entries.iter().any(|entry| entry.contains('*') || entry.ends_with(|last: char| last.is_ascii_digit()));
     let mut data = Vec::new();
-    for (position, id) in kept.into_iter().enumerate() {
+    for (position, id) in tagged.into_iter().enumerate() {
         let function = &mut module.functions[id];
         let mut name = function.name.take().unwrap_or_default().into_owned();
         // Lists tell namesakes apart by their order and index, which are about to change.
-        if listed.contains(&id) && is_namesake[id] {
+        if is_namesake[id] && !entries.is_empty() && (may_pick_by_index || listed.contains(&id)) {
             let indexed = format!("{name}_{}", id.0);
             name = if entries.contains(&*indexed) { indexed } else { format!("{name}.{}", id.0) };
         }
-        function.name = Some(format!("{name}{TAG}{position}.").into());
+        let kind = if kept.contains(&id) { "kept" } else { "name" };
+        function.name = Some(format!("{}{TAG}{kind}.{position}.", stand_in(&name)).into());
+        name.encode(&mut data);
         Vec::from_iter(std::mem::take(&mut function.attributes)).encode(&mut data);
         let annotations: Vec<_> = function.annotations.extract_if(.., |annotation| may_go_stale(annotation)).collect();
         annotations.len().encode(&mut data);
@@ -78,7 +88,16 @@ pub fn depart(
     }
     module.names.get_or_insert_default();
     module.customs.push(Custom { name: SECTION.into(), data: data.into(), place: Place::Names });
-    &FLAGS
+    if kept.is_empty() { &[] } else { &FLAGS }
+}
+
+/// Binaryen takes a backslash for the start of one of its own escapes.
+fn is_plain(character: char) -> bool {
+    matches!(character, ' '..='~') && character != '\\'
+}
+
+fn stand_in(name: &str) -> String {
+    name.replace(|character| !is_plain(character), "_")
 }
 
 /// Binaryen's other annotations come only from toolchains whose Binaryen knows them, and it needs to see them.
@@ -119,20 +138,22 @@ pub fn arrive(module: &mut Module) -> wasmparser::Result<()> {
     let Some(Custom { data: Cow::Borrowed(data), .. }) = section else { return Ok(()) };
     let (mut reader, mut entries) = (BinaryReader::new(data, 0), Vec::new());
     while !reader.eof() {
+        let name = reader.read_unlimited_string()?;
         let attributes = (0..reader.read_var_u32()?).map(|_| reader.read_unlimited_string());
         let attributes: Vec<_> = attributes.collect::<Result<_, _>>()?;
         let annotations = (0..reader.read_var_u32()?).map(|_| {
             Ok(Annotation { offset: 0, section: reader.read_string()?, payload: &data[reader.read_reader()?.range()] })
         });
-        entries.push((attributes, annotations.collect::<wasmparser::Result<Vec<_>>>()?));
+        entries.push((name, attributes, annotations.collect::<wasmparser::Result<Vec<_>>>()?));
     }
     for function in module.functions.iter_mut() {
-        let Some((name, tagged)) = function.name.as_deref().and_then(|name| name.rsplit_once(TAG)) else { continue };
-        let Some((position, suffix)) = tagged.split_once('.') else { continue };
-        let Some((attributes, annotations)) = position.parse().ok().and_then(|at: usize| entries.get(at)) else {
+        let Some((start, tagged)) = function.name.as_deref().and_then(|name| name.rsplit_once(TAG)) else { continue };
+        let ["kept" | "name", position, suffix] = Vec::from_iter(tagged.splitn(3, '.'))[..] else { continue };
+        let Some((name, attributes, annotations)) = position.parse().ok().and_then(|at: usize| entries.get(at)) else {
             continue;
         };
-        function.name = Some(name.to_owned() + suffix).filter(|_| !name.is_empty()).map(Into::into);
+        let prefix = start.strip_suffix(&stand_in(name)).unwrap_or_default();
+        function.name = (!start.is_empty()).then(|| format!("{prefix}{name}{suffix}").into());
         function.attributes.extend(attributes);
         function.annotations.extend_from_slice(annotations);
     }

@@ -2,7 +2,8 @@
 //!
 //! Each run of Binaryen has a step of ours on either side, which keeps names, hints and the runtime boundary safe.
 
-use std::process::ExitCode;
+use std::io;
+use std::process::{ExitCode, Stdio};
 
 use anyhow::Context;
 use wasm_fermata::wasm_opt::Shares;
@@ -34,13 +35,18 @@ pub fn transform(args: &Args, job: &Job, options: Options) -> anyhow::Result<Out
         return alone();
     };
 
-    let handover = Handover { args, job, binaryen: &binaryen, shares: args.division.shares(is_garbage_collected) };
+    let mut shares = args.division.shares(is_garbage_collected);
+    // Binaryen would add them all to the module's own list.
+    if is_garbage_collected && !wasm_fermata::has_target_features(&input.wasm) {
+        shares.default_to_standard_features();
+    }
+    let handover = Handover { args, job, binaryen: &binaryen, shares };
+    let is_for_binaryen =
+        |error: &anyhow::Error| is_unreadable(error) && !args.line.instruments() && args.line.input != *"-";
     let passive = args.line.passive_options(files::read_list)?;
     let first = match handover.before(&input, &passive) {
         Ok(first) => first,
-        Err(error) if is_unreadable(&error) && !args.line.instruments() && args.line.input != *"-" => {
-            return handover.all();
-        }
+        Err(error) if is_for_binaryen(&error) => return handover.all(),
         Err(error) if lack.is_none() && !error.is::<Error>() => {
             args.note(&format!("{error}; fermata optimises this module alone"));
             return alone();
@@ -48,7 +54,10 @@ pub fn transform(args: &Args, job: &Job, options: Options) -> anyhow::Result<Out
         Err(error) => return Err(error),
     };
     let options = options.after_binaryen(first.is_some()).before_binaryen(!handover.shares.after.is_empty());
-    let output = handover.after(job.transform(first.as_ref().unwrap_or(&input), options)?, passive)?;
+    let output = match job.transform(first.as_ref().unwrap_or(&input), options) {
+        Err(error) if is_for_binaryen(&error) => return handover.all(),
+        output => handover.after(output?, passive)?,
+    };
     handover.announce();
     Ok(Outcome::Transformed(output))
 }
@@ -100,7 +109,8 @@ impl Handover<'_> {
     fn run(&self, prepared: &mut Output, passes: &[&str]) -> anyhow::Result<Stage> {
         let stage = Stage { wasm: std::mem::take(&mut prepared.wasm), source_map: prepared.source_map.take() };
         let passes = prepared.report.binaryen_flags.iter().chain(passes).copied();
-        self.binaryen.run(stage, passes.chain(self.shares.settings.iter().map(String::as_str)))
+        let stdout = if self.args.writes_to_stdout() { io::stderr().into() } else { Stdio::inherit() };
+        self.binaryen.run(stage, passes.chain(self.shares.settings.iter().map(String::as_str)), stdout)
     }
 
     fn all(&self) -> anyhow::Result<Outcome> {

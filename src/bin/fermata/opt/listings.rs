@@ -20,11 +20,18 @@ pub fn all(line: &CommandLine, output: &Output, release: u32) -> anyhow::Result<
         lines.extend(job::causes(&output.report).map(|cause| format!("[asyncify] {cause}")));
     }
     lines.extend(output.report.unused_nodes.iter().map(|name| format!("unused: {name}")));
-    for (index, name) in output.names.iter().enumerate() {
-        lines.push(format!("{index}:{}", name.clone().unwrap_or_else(|| index.to_string())));
+    let mut lines: String = lines.iter().map(|line| printable(line) + "\n").collect();
+    if line.print_function_map {
+        lines += &function_map(output);
     }
-    let lines: String = lines.iter().map(|line| printable(line) + "\n").collect();
     Ok(if line.print { lines + &wasmprinter::print_bytes(&output.wasm)? } else { lines })
+}
+
+pub fn function_map(output: &Output) -> String {
+    let line = |(index, name): (usize, &Option<String>)| {
+        format!("{index}:{}\n", name.as_deref().map_or_else(|| index.to_string(), printable))
+    };
+    output.names.iter().enumerate().map(line).collect()
 }
 
 fn new_names(renamed: &[Renamed], release: u32) -> Vec<String> {

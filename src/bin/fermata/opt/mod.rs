@@ -10,6 +10,7 @@ use clap::error::ErrorKind;
 use wasm_fermata::wasm_opt::{self, CommandLine, Division, ParseError};
 
 use crate::binaryen::Binaryen;
+use crate::files::Kind;
 use crate::job::Job;
 use crate::{files, terminal};
 use handover::Outcome;
@@ -26,6 +27,12 @@ pub struct Args {
     /// Present when emcc is the caller: the Binaryen that it would have used.
     #[arg(skip)]
     emcc: Option<Binaryen>,
+}
+
+impl Args {
+    fn writes_to_stdout(&self) -> bool {
+        self.line.output.as_deref().is_some_and(files::is_stdout)
+    }
 }
 
 /// Like any clap parser, it exits after `--help`.
@@ -61,25 +68,28 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         Outcome::LeftToBinaryen(code) => return Ok(code),
     };
     // A run that only lists the functions loses nothing, such as the link to a source map.
-    let only_lists = line.print_function_map && line.output.is_none() && !line.instruments();
+    let only_lists = line.lists_functions() && line.output.is_none() && !line.instruments();
     output.report.warnings.retain(|warning| !(only_lists || (line.quiet && warning.is_note())));
     terminal::warnings(&output.report.warnings);
 
     let release = args.emcc.as_ref().map_or(wasm_opt::BINARYEN_RELEASE, |binaryen| binaryen.release);
     let listings = listings::all(line, &output, release)?;
     // wasm-opt prints these on stdout, where they must not mix with a module.
-    if line.output.as_deref().is_some_and(files::is_stdout) {
+    if args.writes_to_stdout() {
         listings.lines().for_each(terminal::line);
     } else {
         files::print(listings.as_bytes())?;
     }
+    let function_map = listings::function_map(&output);
+    let map_file = line.function_map_file.as_deref().map(|path| (path, Kind("function map"), function_map.as_bytes()));
     let Some(path) = &line.output else {
-        if !line.print && !line.print_function_map && !line.quiet {
+        files::write(map_file.as_slice())?;
+        if !line.print && !line.lists_functions() && !line.quiet {
             terminal::line("warning: nothing was written; name an output with -o");
         }
         return Ok(ExitCode::SUCCESS);
     };
     let module = if line.emit_text { wasmprinter::print_bytes(&output.wasm)?.into_bytes() } else { output.wasm };
-    job.write(path, &module, output.source_map.as_deref())?;
+    files::write(&[map_file.as_slice(), &job.outputs(path, &module, output.source_map.as_deref())].concat())?;
     Ok(ExitCode::SUCCESS)
 }
