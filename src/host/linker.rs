@@ -17,6 +17,8 @@ pub struct Data<T> {
     pub(super) controls: Option<Arc<Controls>>,
     /// Present while the running call may be interrupted.
     pub(super) trigger: Option<Trigger>,
+    /// Present if the module is interruptible.
+    pub(super) fuel: Option<wasmtime::Global>,
     pub(super) tasks: Option<Arc<Tasks>>,
     /// Present once the scheduler is reporting a failure: the writes that it could not wait for.
     pub(super) last_words: Option<Vec<Wait>>,
@@ -26,7 +28,16 @@ pub struct Data<T> {
 impl<T> Data<T> {
     /// Wraps the embedder's data.
     pub fn new(own: T) -> Self {
-        Self { own, phase: Phase::Outside, controls: None, trigger: None, tasks: None, last_words: None, wasi: None }
+        Self {
+            own,
+            phase: Phase::Outside,
+            controls: None,
+            trigger: None,
+            fuel: None,
+            tasks: None,
+            last_words: None,
+            wasi: None,
+        }
     }
 
     /// Adds what the imports of [`Linker::wasi`] act on: a [`Wasi`], or just a [`WasiP1Ctx`](crate::wasi::WasiP1Ctx).

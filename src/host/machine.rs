@@ -11,7 +11,7 @@ use super::stacks::{Overflow, StackPlan, Stacks};
 use super::suspender::{self, Answer, Controls, NotReady, Phase, Wait};
 use super::tasks::Tasks;
 use super::{Data, Error, Linker, Trigger};
-use crate::driver_exports::{START, SUSPENDING_PREFIX};
+use crate::driver_exports::{FUEL, START, SUSPENDING_PREFIX};
 
 pub struct Machine<T: 'static> {
     pub store: Store<Data<T>>,
@@ -73,6 +73,8 @@ impl<T> Machine<T> {
         }
         let controls = Arc::new(Controls::of(instance, &mut store).map_err(Error::Wasmtime)?);
         store.data_mut().controls = Some(controls.clone());
+        let is_interruptible = compiled.module.imports().any(|import| import.module() == "fermata_host");
+        store.data_mut().fuel = instance.get_global(&mut store, FUEL).filter(|_| is_interruptible);
         // Parked tasks are woken from the `poll_oneoff` of the driver's own WASI.
         store.data_mut().tasks = Tasks::of(instance, &mut store).filter(|_| store.data().wasi.is_some());
         let stacks = Stacks::new(stacks, instance, &mut store);

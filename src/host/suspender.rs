@@ -137,7 +137,7 @@ where
     // If this poll is not the last, the next one comes straight after the unwind, with a real waker.
     let mut waiting = Box::pin(without_suspension(caller, start));
     if let Poll::Ready(output) = waiting.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-        return output.map(Some);
+        return hasten_interrupt(caller).and(output).map(Some);
     }
     let wait: Wait = Box::pin(async { Ok(Box::new(waiting.await?) as Answer) });
     let wait = match tasks.filter(|_| matches!(caller.data().phase, Phase::Running)) {
@@ -152,6 +152,16 @@ pub fn interrupt<T>(mut caller: Caller<'_, Data<T>>) -> Result<()> {
     match caller.data() {
         Data { phase: Phase::Running, trigger: Some(trigger), .. } if trigger.check() => unwind(&mut caller, None),
         _ => arrive(&mut caller)?.map_or(Ok(()), |_| bail!(ASTRAY)),
+    }
+}
+
+/// Has the guest's next poll interrupt it, if a snapshot is due. Time in the host burns no fuel.
+pub fn hasten_interrupt<T>(caller: &mut Caller<'_, Data<T>>) -> Result<()> {
+    /// The scheduler sets more than this while it runs guest code that must not be interrupted.
+    const LONGEST_TURN: i32 = 1 << 30;
+    match caller.data().fuel.filter(|_| caller.data().is_snapshot_due()) {
+        Some(fuel) if fuel.get(&mut *caller).unwrap_i32() <= LONGEST_TURN => fuel.set(caller, 0.into()),
+        _ => Ok(()),
     }
 }
 

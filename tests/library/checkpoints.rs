@@ -120,6 +120,23 @@ fn a_checkpoint_is_put_off_while_a_reference_is_live() {
 }
 
 #[test]
+fn a_loop_that_spends_its_time_in_the_host_is_saved_at_once() {
+    for call in ["(call $yield)", "(call $wait (i32.const 1000))"] {
+        // It ends long before its fuel would.
+        let program = interruptible(format!(
+            r#"(import "wasi_snapshot_preview1" "sched_yield" (func $yield (result i32)))
+            (import "env" "wait" (func $wait (param i32) (result i32)))
+            (memory (export "memory") 1)
+            (func (export "_start") (local $round i32)
+                (loop $next
+                    (drop {call})
+                    (br_if $next (i32.ne (local.tee $round (i32.add (local.get $round) (i32.const 1))) (i32.const 9)))))"#
+        ));
+        assert_eq!(run_moving(&program, &mut Sandbox::new(), [0, 0, 0].into_iter()), 3);
+    }
+}
+
+#[test]
 fn a_module_that_can_never_be_saved_is_refused_before_it_runs() {
     let changes_table = spinner("(table 1 funcref)", "(table.set (i32.const 0) (ref.null func))", "(i32.const 0)");
     let lasting = "(global $lasting (ref $box) (struct.new $box (i32.const 0)))";

@@ -1,7 +1,9 @@
 //! `fermata run --checkpoint` and `fermata resume`.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
@@ -21,7 +23,9 @@ impl Job {
     }
 
     fn of_c(body: &str) -> Self {
-        let source = format!("#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main() {{ {body} }}");
+        let source = format!(
+            "#include <fcntl.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main() {{ {body} }}"
+        );
         Self::new(Clang::c().arg("-O1").source("main.c", &source).build())
     }
 
@@ -151,6 +155,117 @@ fn a_checkpoint_grants_no_directory_and_writes_its_files_once() {
     job.run("resume --dir there::/data saved").success();
     job.refuses("resume --dir there::/data saved", "/data/log has changed since it was saved\nhelp: ");
     assert_eq!(fs::read(job.0.path().join("there/log")).unwrap(), b"once");
+}
+
+#[test]
+fn a_write_that_has_partly_gone_out_sends_only_its_rest() {
+    let job = Job::of_c(
+        r#"static char text[200000];
+        for (int i = 0; i < sizeof text; i++) text[i] = i ? 'a' + i % 23 : '\n';
+        return write(1, text, sizeof text) != sizeof text;"#,
+    );
+    let mut output = String::new();
+    for line in ["run --timeout 300ms --checkpoint saved app", "resume --timeout 300ms --checkpoint saved saved"] {
+        let mut child = job.command(line).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(SAVED));
+        child.stdout.unwrap().read_to_string(&mut output).unwrap();
+    }
+    output += &job.run("resume saved").success().stdout;
+    assert!(output == job.run("run app").success().stdout);
+}
+
+#[test]
+fn input_from_a_file_may_differ_only_where_it_has_not_been_read() {
+    let job = Job::of_c(
+        r#"char text[9] = {0};
+        read(0, text, 2), puts("ready"), fflush(stdout), sleep(1), read(0, text + 2, 6), puts(text);"#,
+    );
+    let input = |text| {
+        fs::write(job.0.path().join("input"), text).unwrap();
+        File::open(job.0.path().join("input")).unwrap()
+    };
+    save_by("TERM", &mut job.spawn("run --checkpoint saved app", input("abcd")));
+    for changed in ["aBcd", "a"] {
+        let outcome = run(job.command("resume saved").stdin(input(changed)));
+        assert!(outcome.code == 1 && outcome.stderr.contains("standard input has changed"), "{outcome:?}");
+    }
+    assert_eq!(run(job.command("resume saved").stdin(input("abCDE"))).success().stdout, "abCDE\n");
+}
+
+/// Saves a program that can only write to `data/log`, once `meddle` has had that directory.
+fn saved_logger(meddle: impl FnOnce(&std::path::Path)) -> Job {
+    let job = Job::of_c(
+        r#"int log = open("data/log", O_WRONLY | O_CREAT, 0644);
+        write(log, "first", 5), puts("ready"), fflush(stdout), getchar();
+        return write(log, " second", 7) != 7;"#,
+    );
+    fs::create_dir(job.0.path().join("data")).unwrap();
+    let mut child = job.spawn("run --dir data --checkpoint saved app", Stdio::piped());
+    meddle(&job.0.path().join("data"));
+    save_by("TERM", &mut child);
+    job
+}
+
+#[test]
+fn a_file_that_has_left_is_asked_for_and_no_other_is_written() {
+    for is_replaced in [false, true] {
+        let job = saved_logger(|data| {
+            fs::rename(data.join("log"), data.join("../old")).unwrap();
+            if is_replaced {
+                fs::write(data.join("log"), "first").unwrap();
+            }
+        });
+        let path = |name| job.0.path().join(name);
+        job.refuses("resume --dir data saved", "data/log.moved is missing\nhelp: a file that had left");
+        fs::write(path("data/log.moved"), "another").unwrap();
+        job.refuses("resume --dir data saved", "data/log.moved has changed");
+        fs::rename(path("old"), path("data/log.moved")).unwrap();
+        job.run("resume --dir data saved").success();
+        assert_eq!(fs::read(path("data/log.moved")).unwrap(), b"first second");
+        assert_eq!(fs::read_to_string(path("data/log")).ok().as_deref(), is_replaced.then_some("first"));
+    }
+}
+
+#[test]
+fn a_renamed_file_is_found_beside_a_name_that_is_not_unicode() {
+    let job = saved_logger(|data| {
+        fs::write(data.join(OsStr::from_bytes(b"caf\xe9")), "").unwrap();
+        fs::rename(data.join("log"), data.join("log.1")).unwrap();
+    });
+    job.run("resume --dir data saved").success();
+    assert_eq!(fs::read(job.0.path().join("data/log.1")).unwrap(), b"first second");
+}
+
+#[test]
+fn an_unlinked_file_comes_back_in_its_own_directory_while_that_exists() {
+    let job = Job::of_c(
+        r#"int file = open("data/tmp/file", O_RDWR | O_CREAT, 0644); char kept = 0;
+        unlink("data/tmp/file"), write(file, "k", 1), puts("ready"), fflush(stdout), getchar();
+        return pread(file, &kept, 1, 0) != 1 || kept != 'k';"#,
+    );
+    let data = job.0.path().join("data");
+    fs::create_dir_all(data.join("tmp")).unwrap();
+    save_by("TERM", &mut job.spawn("run --dir data --checkpoint saved app", Stdio::piped()));
+    // Permissions would not stop a superuser.
+    File::open(&data).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    job.run("resume --dir data saved").success();
+    assert_eq!(fs::metadata(&data).unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+    fs::remove_dir(data.join("tmp")).unwrap();
+    job.run("resume --dir data saved").success();
+}
+
+#[test]
+fn a_program_that_was_not_saved_never_exits_as_if_it_were() {
+    let job = Job::of_c("return 120;");
+    job.refuses("run --checkpoint saved app", "the program exited with 120");
+    assert_eq!(job.run("run app").code, 120);
+}
+
+#[test]
+fn an_endless_start_function_times_out() {
+    let job = Job::new(r#"(func $spin (loop (br 0))) (start $spin) (func (export "_start"))"#);
+    let outcome = job.run("run --timeout 200ms --checkpoint saved app");
+    assert!(outcome.code == 124 && outcome.stderr.contains("start function"), "{outcome:?}");
 }
 
 #[test]

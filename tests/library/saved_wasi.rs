@@ -1,9 +1,12 @@
 //! What a guest holds of WASI comes back with it.
 
 use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use fermata_testkit::{Clang, tools};
 use wasm_fermata::Options;
+use wasm_fermata::host::wasmtime::{self, ResourceLimiter};
 use wasm_fermata::host::{Error, Program, Step, Suspended};
 
 use crate::library::guests::*;
@@ -64,6 +67,49 @@ fn a_guest_that_moves_at_every_wait_sees_what_one_that_stays_does() {
     }
     assert_eq!((moving.output().as_str(), moves), (SEEN, 8));
     assert_eq!(moving.files(), staying.files());
+}
+
+/// Its time passes only while an instance is being given memory.
+#[derive(Clone, Default)]
+struct LoadingClock(Arc<AtomicU64>);
+
+impl wasmtime_wasi::HostMonotonicClock for LoadingClock {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        self.0.load(SeqCst)
+    }
+}
+
+impl ResourceLimiter for LoadingClock {
+    fn memory_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.0.fetch_add(1000, SeqCst);
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(true)
+    }
+}
+
+#[test]
+fn the_monotonic_clock_stands_still_during_a_restore() {
+    let guest = r#"(import "wasi_snapshot_preview1" "clock_time_get" (func $time (param i32 i64 i32) (result i32)))
+        (import "env" "wait" (func $wait (param i32) (result i32)))
+        (memory (export "memory") 1)
+        (func (export "run") (param i32) (result i32)
+            (drop (call $wait (i32.const 0)))
+            (drop (call $time (i32.const 1) (i64.const 0) (i32.const 8)))
+            (i32.load (i32.const 8)))"#;
+    let (program, clock) = (wasi_program(guest, Options::new()), LoadingClock::default());
+    let new_store = || store_with(Sandbox::new().context(&[]).monotonic_clock(clock.clone()));
+    let snapshot = block_on(suspend(&program.instantiate(new_store()).unwrap(), "run", 0).save()).unwrap();
+    let (mut store, limiter) = (new_store(), clock.clone());
+    store.limiter(move |_| Box::leak(Box::new(limiter.clone())));
+    assert_eq!(block_on(program.restore::<i32, i32>(store, &snapshot).unwrap().finish()).unwrap(), 0);
+    assert!(clock.0.load(SeqCst) > 0);
 }
 
 #[test]

@@ -21,6 +21,10 @@ const PROGRAM: &str = "program";
 const BLOCKING: &str = "blocking";
 /// A [`SavedWasi`], deflated.
 const WASI: &str = "wasi";
+/// A [`Hash`], after [`WASI`].
+const CONSUMED_INPUT: &str = "consumed input";
+/// A [`PartialWrite`](super::wasi::PartialWrite), after [`WASI`].
+const PARTIAL_WRITE: &str = "partial write";
 /// A list of `u32`.
 const PARKED: &str = "parked";
 /// Empty.
@@ -109,6 +113,8 @@ impl<'a> Snapshot<'a> {
             (PROGRAM, Some(encode(&self.program))),
             (BLOCKING, self.blocking.as_ref().map(encode)),
             (WASI, self.wasi.as_ref().map(|wasi| miniz_oxide::deflate::compress_to_vec(&encode(wasi), QUICKEST))),
+            (CONSUMED_INPUT, self.wasi.as_ref().and_then(|wasi| wasi.consumed_input.as_ref()).map(encode)),
+            (PARTIAL_WRITE, self.wasi.as_ref().and_then(|wasi| wasi.partial_write.as_ref()).map(encode)),
             (PARKED, (!self.parked.is_empty()).then(|| encode(&self.parked))),
             (INTERRUPTED, self.is_interrupted.then(Vec::new)),
         ];
@@ -127,6 +133,10 @@ impl<'a> Snapshot<'a> {
         }
     }
 
+    fn wasi_mut(&mut self) -> Result<&mut SavedWasi, Error> {
+        self.wasi.as_mut().ok_or(Error::DamagedSnapshot)
+    }
+
     fn from_parts(parts: &[(&str, &'a [u8])]) -> Result<Self, Error> {
         let [(PROGRAM, program), others @ ..] = parts else { return Err(Error::NewerSnapshot) };
         let mut snapshot = Self::of(decode(program)?);
@@ -134,6 +144,8 @@ impl<'a> Snapshot<'a> {
             match name {
                 BLOCKING => snapshot.blocking = Some(decode(part)?),
                 WASI => snapshot.wasi = Some(decode(&inflate(part)?)?),
+                CONSUMED_INPUT => snapshot.wasi_mut()?.consumed_input = Some(decode(part)?),
+                PARTIAL_WRITE => snapshot.wasi_mut()?.partial_write = Some(decode(part)?),
                 PARKED => snapshot.parked = decode(part)?,
                 INTERRUPTED => snapshot.is_interrupted = true,
                 _ => return Err(Error::NewerSnapshot),

@@ -111,6 +111,9 @@ where
     if let Some(tasks) = &machine.store.data().tasks {
         tasks.restore(parked);
     }
+    if let (Some(saved), Some(wasi)) = (&wasi, &mut machine.store.data_mut().wasi) {
+        wasi.restart_clock(saved)?;
+    }
     let entry = machine.entry(state.export, Params::default())?;
     Ok(Suspended::restored(Instance::new(machine), entry, state.stack, state.capture.to_vec()))
 }

@@ -18,6 +18,20 @@ pub struct SavedWasi {
     pub roots: Vec<String>,
     pub files: Vec<OpenFile>,
     pub descriptors: Vec<SavedDescriptor>,
+    /// Of standard input up to its offset. It is a part of its own.
+    #[serde(skip)]
+    pub consumed_input: Option<Hash>,
+    /// It is a part of its own.
+    #[serde(skip)]
+    pub partial_write: Option<PartialWrite>,
+}
+
+/// The `fd_write` to a standard stream that the call waits for.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PartialWrite {
+    pub arguments: [i32; 4],
+    /// How many bytes have gone out.
+    pub sent: u32,
 }
 
 /// Standard input, where that is a regular file.
@@ -38,6 +52,7 @@ pub struct OpenFile {
 
 #[derive(Serialize, Deserialize)]
 pub enum Contents {
+    /// For a file that could not be read, it is [`size_mark`].
     Regular(Hash),
     Directory,
     Device,
@@ -48,6 +63,13 @@ pub enum Contents {
         size: u64,
     },
     RemovedDirectory,
+}
+
+/// Stands in for a hash. No contents can be found that have it.
+pub fn size_mark(size: u64) -> Hash {
+    let mut mark = Hash::default();
+    mark[..8].copy_from_slice(&size.to_le_bytes());
+    mark
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,8 +2,13 @@
 
 use std::collections::VecDeque;
 
-use wasmtime_wasi::p1::types::{Fd, Fdflags, Filestat, Filetype, Lookupflags, Oflags, Rights};
+use wasmtime::component::Resource;
+use wasmtime_wasi::filesystem::WasiFilesystemView;
+use wasmtime_wasi::p1::types::{Fd, Fdflags, Filestat, Lookupflags, Oflags, Rights};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::WasiSnapshotPreview1;
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    DescriptorFlags, DescriptorType, DirectoryEntry, HostDescriptor, OpenFlags, PathFlags,
+};
 use wiggle::{GuestMemory, GuestPtr};
 
 use super::descriptors::Place;
@@ -24,10 +29,6 @@ impl Entry {
 
     pub fn set_inode(&mut self, inode: u64) {
         self.0[8..16].copy_from_slice(&inode.to_le_bytes());
-    }
-
-    fn is_directory(&self) -> bool {
-        self.0[20] == u8::from(Filetype::Directory)
     }
 
     fn take_from(bytes: &mut &[u8]) -> Option<Self> {
@@ -133,16 +134,26 @@ impl Wasi {
     pub(super) fn search(&mut self, inode: u64) -> Option<Place> {
         let mut directories: VecDeque<_> = (0..self.roots.len()).map(Place::of_root).collect();
         while let Some(directory) = directories.pop_front() {
-            let entries = self.with_open(&directory, Oflags::DIRECTORY, Rights::FD_READ, Self::list);
-            // The first two are `.` and `..`.
-            for entry in entries.unwrap_or_default().iter().skip(2) {
-                let place = directory.join(&String::from_utf8_lossy(&entry.0[Entry::HEADER..]));
-                if entry.inode() == inode {
+            for entry in self.nameable_entries(&directory).unwrap_or_default() {
+                let place = directory.join(&entry.name);
+                let is_link = entry.type_ == DescriptorType::SymbolicLink;
+                if !is_link && self.status(&place).is_ok_and(|found| found.ino == inode) {
                     return Some(place);
                 }
-                directories.extend(entry.is_directory().then_some(place));
+                directories.extend((entry.type_ == DescriptorType::Directory).then_some(place));
             }
         }
         None
+    }
+
+    /// Leaves out names that are not UTF-8, where `list` fails as a whole.
+    fn nameable_entries(&mut self, place: &Place) -> Option<Vec<DirectoryEntry>> {
+        let (root, mut view) = (Resource::new_borrow(self.roots[place.root].handle.rep()), self.context.filesystem());
+        let path = place.path.clone();
+        let open = view.open_at(root, PathFlags::empty(), path, OpenFlags::DIRECTORY, DescriptorFlags::READ);
+        let directory = complete(open).ok()?;
+        let entries = complete(view.read_directory(Resource::new_borrow(directory.rep())));
+        view.table.delete(directory).ok()?;
+        Some(view.table.delete(entries.ok()?).ok()?.into_iter().flatten().collect())
     }
 }

@@ -1,7 +1,6 @@
 //! The functions of `wasi_snapshot_preview1`.
 
 use std::convert::identity;
-use std::sync::Arc;
 
 use wasmtime::{AsContextMut, Caller, Extern, Result, WasmBacktrace, bail, format_err};
 use wasmtime_wasi::I32Exit;
@@ -11,7 +10,7 @@ use wiggle::{GuestMemory, GuestPtr};
 
 use super::descriptors::Origin;
 use super::{Outcome, Wasi, complete};
-use crate::host::{Data, Error, Linker};
+use crate::host::{Data, Error, Linker, suspender};
 
 pub const MODULE: &str = "wasi_snapshot_preview1";
 
@@ -162,8 +161,7 @@ fn define_write<T>(linker: &mut Linker<T>) -> Result<(), Error> {
                     .map(Transfer::Done);
             };
             let bytes = first_buffer(memory, vectors, count).and_then(|buffer| Ok(memory.to_vec(buffer)?));
-            let output = wasi.streams.outputs[usize::from(stream) - 1].clone();
-            Ok(Transfer::Stream(bytes.map(|bytes| output.write(bytes, Arc::downgrade(&wasi.streams.writing)))))
+            Ok(Transfer::Stream(bytes.map(|bytes| wasi.streams.write(stream, [fd, vectors, count, result], bytes))))
         }))
     };
     let finish = |caller: &mut Caller<'_, Data<T>>, (.., result): Vectored, transfer| {
@@ -238,6 +236,7 @@ fn enter<T, R>(
     caller: &mut Caller<'_, Data<T>>,
     call: impl FnOnce(&mut Wasi, &mut GuestMemory) -> Result<R>,
 ) -> Result<R> {
+    suspender::hasten_interrupt(caller)?;
     let (export, fuel) = (caller.get_export("memory"), caller.as_context_mut().hostcall_fuel());
     let (mut memory, data) = match &export {
         Some(Extern::Memory(memory)) => {

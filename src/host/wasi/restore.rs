@@ -14,13 +14,14 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, HostDescri
 
 use super::descriptors::{Descriptor, Origin, Place};
 use super::files::Entry;
-use super::save::describe_input;
+use super::save::{MOVED, hash_start};
 use super::{Outcome, Wasi, complete, no_memory};
 use crate::Mistake;
 use crate::host::Error;
-use crate::host::snapshot::wasi::{Contents, OpenFile, Opening, SavedWasi, Target};
+use crate::host::snapshot::wasi::{Contents, OpenFile, Opening, SavedWasi, Target, size_mark};
 
 const PUT_BACK: &str = "put back the file as it was when the program was saved, or resume a later checkpoint";
+const BRING_BACK: &str = "a file that had left the program's directories has to be brought back under this name";
 
 /// A lock on a file that the guest writes. Two guests that were restored at once would both find it unchanged.
 pub struct Claim(Arc<File>);
@@ -60,16 +61,30 @@ impl Wasi {
             self.descriptors.entry(descriptor.number).and_modify(|restored| restored.listing = listing);
         }
 
-        // The same input, opened anew, would be read twice.
-        if let (Some(input), Some(mut file)) = (&saved.input, self.input_file())
-            && describe_input(file).is_ok_and(|found| found.hash == input.hash)
-        {
-            file.seek(SeekFrom::Start(input.offset)).map_err(|error| Error::Wasmtime(error.into()))?;
-        }
+        self.restore_input(saved)?;
         self.process = Some(WasiCtxBuilder::new().args(&saved.arguments).envs(&saved.variables).build_p1());
-        let now = self.now(Clockid::Monotonic).map_err(|error| Error::Wasmtime(error.into()))?;
-        (self.clock_offset, self.repeated_poll) = (saved.clock.wrapping_sub(now), saved.poll_began);
+        (self.repeated_poll, self.streams.repeated_write) = (saved.poll_began, saved.partial_write);
         Ok(())
+    }
+
+    /// Comes last, so that the guest does not see the time that a restore takes.
+    pub(in crate::host) fn restart_clock(&mut self, saved: &SavedWasi) -> Result<(), Error> {
+        let now = self.now(Clockid::Monotonic).map_err(|error| Error::Wasmtime(error.into()))?;
+        self.clock_offset = saved.clock.wrapping_sub(now);
+        Ok(())
+    }
+
+    /// A file that has been opened anew would be read twice.
+    fn restore_input(&self, saved: &SavedWasi) -> Result<(), Mistake> {
+        const HELP: &str = "give the same file as standard input, or pipe in what the program has yet to read";
+        let input = saved.input.as_ref().filter(|input| input.offset > 0);
+        let (Some(input), Some(mut file)) = (input, self.input_file()) else { return Ok(()) };
+        let (length, hash) = saved.consumed_input.map_or((u64::MAX, input.hash), |hash| (input.offset, hash));
+        let unreadable = |error| Mistake::new(format!("cannot read standard input: {error}"), HELP);
+        if hash_start(file, length).map_err(unreadable)? != hash {
+            return Err(Mistake::new("standard input has changed since the program read it", HELP));
+        }
+        file.seek(SeekFrom::Start(input.offset)).map(drop).map_err(unreadable)
     }
 
     /// Puts the directories in the saved order. The guest would never learn of any other.
@@ -103,21 +118,22 @@ impl Wasi {
                     Err(Mistake::new(format!("the open file {name} has changed since it was saved"), PUT_BACK))
                 }
                 unchanged => unchanged.and_then(|_| self.open_all(&place, file, openings)).map_err(|error| {
-                    Mistake::new(
-                        match error.downcast_ref() {
-                            Some(Errno::Noent) => format!("the open file {name} is missing"),
-                            _ => format!("cannot open {name} again: {error}"),
-                        },
-                        PUT_BACK,
-                    )
+                    let message = match error.downcast_ref() {
+                        Some(Errno::Noent) => format!("the open file {name} is missing"),
+                        _ => format!("cannot open {name} again: {error}"),
+                    };
+                    Mistake::new(message, if name.ends_with(MOVED) { BRING_BACK } else { PUT_BACK })
                 }),
             },
         }
     }
 
     fn is_unchanged(&mut self, place: &Place, contents: &Contents) -> Outcome<bool> {
-        Ok(match (contents, self.status(place)?.filetype) {
-            (Contents::Regular(hash), Filetype::RegularFile) => self.hash_at(place)? == *hash,
+        let status = self.status(place)?;
+        Ok(match (contents, status.filetype) {
+            (Contents::Regular(hash), Filetype::RegularFile) => {
+                *hash == size_mark(status.size) || *hash == self.hash_at(place, status.ino)?
+            }
             (Contents::Directory, found) => found == Filetype::Directory,
             (Contents::Device, found) => !matches!(found, Filetype::RegularFile | Filetype::Directory),
             _ => false,
@@ -144,9 +160,16 @@ impl Wasi {
         !is_taken
     }
 
-    /// Makes a file under a temporary name, opens it, and takes the name away.
+    /// The guest could write where the file was, but that directory may be gone.
     fn recreate(&mut self, file: &OpenFile, openings: &[(u32, Opening)]) -> Outcome {
-        let place = Place { root: file.root, path: format!(".fermata-{:016x}", RandomState::new().hash_one(())) };
+        let top = Place::of_root(file.root);
+        let parent = file.path.trim_end_matches('/').rsplit_once('/').map_or(".", |(parent, _)| parent);
+        self.recreate_in(&top.join(parent), file, openings).or_else(|_| self.recreate_in(&top, file, openings))
+    }
+
+    /// Makes a file under a temporary name, opens it, and takes the name away.
+    fn recreate_in(&mut self, directory: &Place, file: &OpenFile, openings: &[(u32, Opening)]) -> Outcome {
+        let place = directory.join(&format!(".fermata-{:016x}", RandomState::new().hash_one(())));
         let Contents::Unlinked { bytes, size } = &file.contents else {
             self.at(&place, async |context, memory, root, path| {
                 context.path_create_directory(memory, root, path).await

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 use serde_bytes::ByteBuf;
@@ -18,7 +18,12 @@ use super::{Outcome, Wasi, complete, no_memory};
 use crate::Mistake;
 use crate::host::Error;
 use crate::host::snapshot::format::Hash;
-use crate::host::snapshot::wasi::{Contents, OpenFile, Opening, SavedDescriptor, SavedInput, SavedWasi, Target};
+use crate::host::snapshot::wasi::{
+    Contents, OpenFile, Opening, SavedDescriptor, SavedInput, SavedWasi, Target, size_mark,
+};
+
+/// Ends the name under which a restore looks for a file that had left the guest's directories.
+pub const MOVED: &str = ".moved";
 
 /// A file with all the descriptors that are open on it.
 struct Opened {
@@ -58,6 +63,7 @@ impl Wasi {
             SavedDescriptor { number, target, listing }
         });
         let descriptors = descriptors.collect();
+        let (input, consumed_input) = self.input_file().and_then(|file| describe_input(file).ok()).unzip();
         // From here on it is the new snapshot that the files belong to.
         self.claims.clear();
         Ok(SavedWasi {
@@ -65,7 +71,9 @@ impl Wasi {
             variables: self.process().cli().get_environment().map_err(Error::Wasmtime)?,
             clock: self.now(Clockid::Monotonic).map_err(|error| Error::Wasmtime(error.into()))?,
             poll_began: self.poll_began.upgrade().map(|began| *began).or(self.repeated_poll),
-            input: self.input_file().and_then(|file| describe_input(file).ok()),
+            consumed_input: consumed_input.filter(|_| input.as_ref().is_some_and(|input| input.offset > 0)),
+            input,
+            partial_write: self.streams.partial_write(),
             roots: self.roots.iter().map(|root| root.name.clone()).collect(),
             files,
             descriptors,
@@ -91,9 +99,9 @@ impl Wasi {
 
     fn record(&mut self, file: &Opened) -> Outcome<OpenFile> {
         let Filestat { ino, nlink, size, filetype, .. } = file.status;
-        let has_moved = nlink > 0 && !self.status(&file.place).is_ok_and(|found| found.ino == ino);
-        // One that has left the guest's directories keeps its old name, to which the user can bring it back.
-        let place = has_moved.then(|| self.search(ino)).flatten().unwrap_or_else(|| file.place.clone());
+        let travels = nlink == 0 && matches!(filetype, Filetype::RegularFile | Filetype::Directory);
+        let is_in_place = travels || self.status(&file.place).is_ok_and(|found| found.ino == ino);
+        let found = if is_in_place { Some(file.place.clone()) } else { self.search(ino) };
         let contents = match (filetype, nlink, file.readable) {
             (Filetype::Directory, 0, _) => Contents::RemovedDirectory,
             (Filetype::Directory, ..) => Contents::Directory,
@@ -103,13 +111,30 @@ impl Wasi {
                 Contents::Unlinked { bytes, size }
             }
             (Filetype::RegularFile, _, Some(fd)) => Contents::Regular(self.hash(fd)?),
-            (Filetype::RegularFile, _, None) => Contents::Regular(self.hash_at(&place)?),
+            (Filetype::RegularFile, _, None) => {
+                let hash = found.as_ref().and_then(|place| self.hash_at(place, ino).ok());
+                Contents::Regular(hash.unwrap_or(size_mark(size)))
+            }
             _ => Contents::Device,
         };
-        for (fd, _) in &file.openings {
-            self.descriptors.entry(*fd).and_modify(|descriptor| descriptor.origin = Origin::Opened(place.clone()));
+        if let Some(place) = &found {
+            for (fd, _) in &file.openings {
+                self.descriptors.entry(*fd).and_modify(|descriptor| descriptor.origin = Origin::Opened(place.clone()));
+            }
         }
+        let place = found.unwrap_or_else(|| self.vacancy_beside(file.place.clone()));
         Ok(OpenFile { root: place.root, path: place.path, inode: self.known_inode(ino), contents })
+    }
+
+    /// Where the user can bring a file back to. Its old name will not do, since another file may take that.
+    fn vacancy_beside(&mut self, mut place: Place) -> Place {
+        place.path.truncate(place.path.trim_end_matches('/').len());
+        loop {
+            place.path += MOVED;
+            if self.status(&place).is_err() {
+                return place;
+            }
+        }
     }
 
     fn hash(&mut self, fd: Fd) -> Outcome<Hash> {
@@ -118,8 +143,12 @@ impl Wasi {
         Ok(hasher.finalize().into())
     }
 
-    pub(super) fn hash_at(&mut self, place: &Place) -> Outcome<Hash> {
-        self.with_open(place, Oflags::empty(), Rights::FD_READ, Self::hash)
+    /// Fails if another file is there.
+    pub(super) fn hash_at(&mut self, place: &Place, inode: u64) -> Outcome<Hash> {
+        self.with_open(place, Oflags::empty(), Rights::FD_READ, |wasi, fd| {
+            let found = complete(wasi.context.fd_filestat_get(&mut no_memory(), fd))?;
+            if found.ino == inode { wasi.hash(fd) } else { Err(types::Errno::Noent.into()) }
+        })
     }
 
     /// Standard input, if that is a regular file.
@@ -134,13 +163,20 @@ impl Wasi {
     }
 }
 
-/// It leaves the file at its offset.
-pub(super) fn describe_input(mut file: &File) -> io::Result<SavedInput> {
+/// Also gives the hash of what has been consumed.
+fn describe_input(mut file: &File) -> io::Result<(SavedInput, Hash)> {
+    let offset = file.stream_position()?;
+    Ok((SavedInput { hash: hash_start(file, u64::MAX)?, offset }, hash_start(file, offset)?))
+}
+
+/// Hashes up to `length` bytes, and leaves the file at its offset.
+pub(super) fn hash_start(mut file: &File, length: u64) -> io::Result<Hash> {
     let (offset, mut hasher, mut chunk) = (file.stream_position()?, Sha256::new(), vec![0; 1 << 16]);
     file.rewind()?;
-    while let count @ 1.. = io::Read::read(&mut file, &mut chunk)? {
+    let mut start = file.take(length);
+    while let count @ 1.. = start.read(&mut chunk)? {
         hasher.update(&chunk[..count]);
     }
     file.seek(io::SeekFrom::Start(offset))?;
-    Ok(SavedInput { hash: hasher.finalize().into(), offset })
+    Ok(hasher.finalize().into())
 }

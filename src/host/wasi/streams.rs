@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use tokio::io::Interest;
@@ -11,6 +12,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, StreamError};
 
 use super::{Outcome, pipes};
 use crate::host::lock::Lock;
+use crate::host::snapshot::wasi::PartialWrite;
 
 const LARGEST_READ: usize = 1 << 16;
 
@@ -21,8 +23,17 @@ pub struct Streams {
     pub input: Input,
     /// Standard output and standard error.
     pub outputs: [Output; 2],
-    /// A write that has begun holds a clone until the guest has heard of it.
+    /// A write holds a clone while a piece is going out, and from its last piece until the guest has heard of it.
     pub writing: Arc<()>,
+    /// The write that a restored call is about to repeat.
+    pub repeated_write: Option<PartialWrite>,
+    unfinished: Vec<Weak<Progress>>,
+}
+
+/// A [`PartialWrite`] that is still going on.
+struct Progress {
+    arguments: [i32; 4],
+    sent: AtomicU32,
 }
 
 #[derive(Clone)]
@@ -43,7 +54,39 @@ impl Streams {
             outputs: outputs
                 .map(|output| Output(Arc::new(Lock::new(cli.table.delete(output.expect(ROOM)).expect(ROOM))))),
             writing: Arc::default(),
+            repeated_write: None,
+            unfinished: Vec::new(),
         }
+    }
+
+    /// Serves an `fd_write` with these arguments. It can be saved whenever it waits for room.
+    pub fn write(
+        &mut self,
+        stream: u8,
+        arguments: [i32; 4],
+        bytes: Vec<u8>,
+    ) -> impl Future<Output = Outcome<(u32, Option<Arc<()>>)>> + use<> {
+        let sent = self.repeated_write.take_if(|write| write.arguments == arguments).map_or(0, |write| write.sent);
+        let progress = Arc::new(Progress { arguments, sent: sent.into() });
+        self.unfinished.retain(|write| write.strong_count() > 0);
+        self.unfinished.push(Arc::downgrade(&progress));
+        let (output, writing) = (self.outputs[usize::from(stream) - 1].clone(), Arc::downgrade(&self.writing));
+        async move {
+            let mut stream = output.0.acquire().await;
+            for piece in bytes.get(sent as usize..).unwrap_or_default().chunks(PIECE) {
+                stream.ready().await;
+                let _writing = writing.upgrade();
+                stream.blocking_write_and_flush(piece.to_vec().into()).await?;
+                progress.sent.fetch_add(piece.len() as u32, SeqCst);
+            }
+            Ok((bytes.len() as u32, writing.upgrade()))
+        }
+    }
+
+    pub fn partial_write(&self) -> Option<PartialWrite> {
+        let writes = self.unfinished.iter().filter_map(Weak::upgrade);
+        let mut writes = writes.map(|write| PartialWrite { arguments: write.arguments, sent: write.sent.load(SeqCst) });
+        writes.find(|write| write.sent > 0).or(self.repeated_write)
     }
 }
 
@@ -80,15 +123,5 @@ impl Input {
 impl Output {
     pub async fn ready(self) {
         self.0.acquire().await.ready().await;
-    }
-
-    pub async fn write(self, bytes: Vec<u8>, writing: Weak<()>) -> Outcome<(u32, Option<Arc<()>>)> {
-        let mut stream = self.0.acquire().await;
-        stream.ready().await;
-        let writing = writing.upgrade();
-        for piece in bytes.chunks(PIECE) {
-            stream.blocking_write_and_flush(piece.to_vec().into()).await?;
-        }
-        Ok((bytes.len() as u32, writing))
     }
 }

@@ -11,7 +11,7 @@ pub use wasm_fermata_runtime::STACK_RESERVE;
 
 use crate::analysis::{Analysis, Runtime, Selection, stack_pointer};
 use crate::ir::{Body, Export, FuncId, GlobalSource, Module};
-use crate::scheduler;
+use crate::{preempt, scheduler};
 
 /// Followed by the index of a mutable global that holds a number.
 pub const GLOBAL_PREFIX: &str = "fermata.host.global:";
@@ -31,6 +31,8 @@ pub const WAITING_REFERENCES: &str = "fermata.host.waiting_references";
 pub const TASKS: &str = "fermata.host.tasks";
 /// A global with the lowest value that the stack pointer may take. An overflow sets it to [`OVERFLOWED`], and traps.
 pub const STACK_LIMIT: &str = "fermata.host.stack_limit";
+/// A global that counts down to the next poll's call of the host.
+pub const FUEL: &str = "fermata.host.fuel";
 /// See [`STACK_LIMIT`].
 pub const OVERFLOWED: i32 = -1;
 
@@ -93,6 +95,10 @@ impl Driver {
             match module.globals[index as usize].name.as_deref() {
                 Some(SLOTS_USED) => export(module, WAITING_REFERENCES.into(), ExportKind::Global, index),
                 Some(name) if name.starts_with(SIDE_TABLE) => {}
+                Some(preempt::FUEL) => {
+                    export(module, FUEL.into(), ExportKind::Global, index);
+                    export_global(module, index);
+                }
                 _ => export_global(module, index),
             }
         }

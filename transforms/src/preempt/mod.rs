@@ -16,6 +16,9 @@ use crate::ir::{Body, FuncId, GlobalSource, Module, PerFunction};
 /// The import through which the host can stop a program.
 pub const INTERRUPT: (&str, &str) = ("fermata_host", "interrupt");
 
+/// The name of the global.
+pub const FUEL: &str = "fermata.fuel";
+
 /// The fuel of one turn. Most steps take some tens of nanoseconds.
 const SLICE: i32 = 1 << 15;
 
@@ -41,7 +44,7 @@ pub fn add_polls(module: &mut Module, selection: &mut Selection, settings: &Poll
     let recursive = cycle_breakers(module);
     let polled = module.functions_where(|id, _| settings.polled[id]);
 
-    let global = module.add_global("fermata.fuel", ValType::I32);
+    let global = module.add_global(FUEL, ValType::I32);
     module.globals[global as usize].source = GlobalSource::Init(ConstExpr::i32_const(SLICE).into());
     let ty = module.types.intern(&[], &[]);
     let interrupt = settings.interrupts.then(|| module.add_import(INTERRUPT.0, INTERRUPT.1, ty));

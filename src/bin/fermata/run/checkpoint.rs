@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -35,21 +37,23 @@ pub struct StopArgs {
 }
 
 /// When a program stops, and where it is saved.
+#[derive(Clone)]
 pub struct Stopper {
     pub trigger: Trigger,
+    is_starting: Arc<AtomicBool>,
     args: StopArgs,
 }
 
 impl Stopper {
     /// Call it before the process has a second thread.
     pub fn new(args: &StopArgs) -> anyhow::Result<Self> {
-        let trigger = Trigger::new();
+        let stopper = Self { trigger: Trigger::new(), is_starting: Arc::default(), args: args.clone() };
         if let Some(path) = &args.checkpoint {
             check_destination(path).with_context(|| format!("cannot save a checkpoint to {}", path.display()))?;
-            let trigger = trigger.clone();
-            signals::on_termination(move || request(&trigger));
+            let stopper = stopper.clone();
+            signals::on_termination(move || stopper.request());
         }
-        Ok(Self { trigger, args: args.clone() })
+        Ok(stopper)
     }
 
     pub fn saves(&self) -> bool {
@@ -58,11 +62,19 @@ impl Stopper {
 
     /// Loading does not count towards the timeout, so that every run gets somewhere.
     pub fn start_clock(&self) {
-        let (Some(limit), trigger, saves) = (self.args.timeout, self.trigger.clone(), self.saves()) else { return };
+        let (Some(limit), stopper) = (self.args.timeout, self.clone()) else { return };
         std::thread::spawn(move || {
             std::thread::sleep(limit);
-            if saves { request(&trigger) } else { timeout::expire(limit) }
+            if stopper.saves() { stopper.request() } else { timeout::expire(limit) }
         });
+    }
+
+    /// Runs the module's start function, in which nothing can be saved.
+    pub fn starting<T>(&self, instantiate: impl FnOnce() -> T) -> T {
+        self.is_starting.store(true, SeqCst);
+        let instance = instantiate();
+        self.is_starting.store(false, SeqCst);
+        instance
     }
 
     /// Runs a call that was made with the trigger.
@@ -75,6 +87,10 @@ impl Stopper {
                 Ok(ExitCode::from(SAVED_EXIT_CODE))
             }
             (Ok(_), _) => Ok(ExitCode::SUCCESS),
+            (Err(Error::Exit(code)), Some(_)) if code as u8 == SAVED_EXIT_CODE => {
+                terminal::line(&format!("note: the program exited with {code}, which would mean saved; giving 1"));
+                Ok(ExitCode::FAILURE)
+            }
             (Err(Error::Exit(code)), _) => Ok(super::exited(code)),
             (Err(Error::Trap(trap) | Error::StackOverflow(trap)), _) => Ok(super::stopped(&trap)),
             (Err(Error::TrapWhileSuspending(trap)), _) if trap.downcast_ref() == Some(&Trap::StackOverflow) => {
@@ -83,15 +99,25 @@ impl Stopper {
             (Err(error), _) => Err(error.into()),
         }
     }
-}
 
-/// Asks for a checkpoint. The process normally ends before this returns.
-fn request(trigger: &Trigger) {
-    trigger.pull();
-    std::thread::sleep(PATIENCE);
-    terminal::line(
-        "note: the checkpoint is put off while the program holds a reference or is in the middle of a write",
-    );
+    /// Asks for a checkpoint, and waits for the process to end.
+    fn request(&self) {
+        self.trigger.pull();
+        for round in 0u64.. {
+            let was_starting = self.is_starting.load(SeqCst);
+            std::thread::sleep(PATIENCE);
+            if was_starting && self.is_starting.load(SeqCst) {
+                terminal::line("error: the module's start function is still running, and cannot be saved");
+                terminal::line("help: do that work in `_start`");
+                std::process::exit(timeout::EXIT_CODE);
+            }
+            if round == 0 {
+                terminal::line(
+                    "note: not saved yet; loading, large files, a slow call or a live reference can delay that",
+                );
+            }
+        }
+    }
 }
 
 pub fn linker(engine: &Engine) -> Result<Linker<()>, Error> {

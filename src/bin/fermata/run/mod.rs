@@ -93,7 +93,9 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
             }
             (Runnable::Interruptible(linker, program), ..) => {
                 let store = checkpoint::store(&linker, context()?)?;
-                stopper.drive(async { program.instantiate(store)?.call_until("_start", (), &stopper.trigger).await })
+                stopper.drive(async {
+                    stopper.starting(|| program.instantiate(store))?.call_until("_start", (), &stopper.trigger).await
+                })
             }
         }
     })

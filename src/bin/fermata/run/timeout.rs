@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::terminal;
 
 /// As in the `timeout` command.
-const EXIT_CODE: i32 = 124;
+pub const EXIT_CODE: i32 = 124;
 
 /// Reads a positive number of seconds, or a number with a unit.
 pub fn parse(text: &str) -> Result<Duration, &'static str> {
