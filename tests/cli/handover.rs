@@ -168,6 +168,7 @@ fn lists_mean_the_same_functions_afterwards() {
     for (list, expected) in [
         ("removelist@twin", &["twin.2", "twin.3", "run"][..]),
         ("removelist@twin_2", &["twin.3", "run"]),
+        ("onlylist@twin_*", &["twin_2", "twin_3"]),
         ("onlylist@twin", &["twin.2", "twin.3"]),
     ] {
         let flags = "-O2 --no-inline=twin --asyncify -pa asyncify-verbose";

@@ -20,7 +20,7 @@ use wasmparser::BinaryReader;
 
 use super::boundary;
 use crate::Warning;
-use crate::analysis::{FunctionSet, Hint, Runtime};
+use crate::analysis::{FunctionSet, Hint, Patterns, Runtime};
 use crate::ir::{Annotation, Call, Callee, Custom, Definition, FuncId, Function, Module, Op, PerFunction, Place};
 
 const TAG: &str = ".fermata-";
@@ -66,14 +66,17 @@ pub fn depart(
 
     let may_pick_by_index =
         entries.iter().any(|entry| entry.contains('*') || entry.ends_with(|last: char| last.is_ascii_digit()));
+    let owned_entries: Vec<_> = entries.iter().map(|&entry| entry.to_owned()).collect();
+    let mut patterns = Patterns::new(&owned_entries);
     let mut data = Vec::new();
     for (position, id) in tagged.into_iter().enumerate() {
         let function = &mut module.functions[id];
         let mut name = function.name.take().unwrap_or_default().into_owned();
         // Lists tell namesakes apart by their order and index, which are about to change.
         if is_namesake[id] && !entries.is_empty() && (may_pick_by_index || listed.contains(&id)) {
-            let indexed = format!("{name}_{}", id.0);
-            name = if entries.contains(&*indexed) { indexed } else { format!("{name}.{}", id.0) };
+            let (indexed, suffixed) = (format!("{name}_{}", id.0), format!("{name}.{}", id.0));
+            let is_picked = entries.contains(&*indexed) || (patterns.matches(&indexed) && !patterns.matches(&suffixed));
+            name = if is_picked { indexed } else { suffixed };
         }
         let kind = if kept.contains(&id) { "kept" } else { "name" };
         function.name = Some(format!("{}{TAG}{kind}.{position}.", stand_in(&name)).into());
