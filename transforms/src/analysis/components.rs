@@ -6,6 +6,8 @@ pub struct Components {
     pub postorder: Vec<usize>,
     /// Each node's component. An edge never leads to a greater one.
     pub of: Vec<usize>,
+    /// Whether each node leads back to itself.
+    pub is_in_cycle: Vec<bool>,
 }
 
 const UNSEEN: usize = usize::MAX;
@@ -37,6 +39,7 @@ impl Components {
                 }
             }
         }
-        Self { postorder, of }
+        let is_in_cycle = (0..nodes).map(|node| successors(node).any(|next| of[next] == of[node])).collect();
+        Self { postorder, of, is_in_cycle }
     }
 }

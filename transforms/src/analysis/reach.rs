@@ -4,19 +4,25 @@ use super::{CallGraph, Components};
 use crate::ir::{Callee, FuncId, Module, PerFunction};
 
 /// Marks `start`, and everything that `next` leads to from there.
+pub fn flood_nodes<I: Iterator<Item = usize>>(nodes: usize, start: Vec<usize>, next: impl Fn(usize) -> I) -> Vec<bool> {
+    let (mut marked, mut pending) = (vec![false; nodes], start);
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut marked[node], true) {
+            pending.extend(next(node));
+        }
+    }
+    marked
+}
+
+/// The same, among functions.
 pub fn flood<I: Iterator<Item = FuncId>>(
     module: &Module,
     start: impl Iterator<Item = FuncId>,
     next: impl Fn(FuncId) -> I,
 ) -> PerFunction<bool> {
-    let mut marked = module.functions.map(|_| false);
-    let mut pending: Vec<_> = start.collect();
-    while let Some(id) = pending.pop() {
-        if !std::mem::replace(&mut marked[id], true) {
-            pending.extend(next(id));
-        }
-    }
-    marked
+    let node = |id: FuncId| id.0 as usize;
+    let next = |from: usize| next(FuncId(from as u32)).map(node);
+    flood_nodes(module.functions.len(), start.map(node).collect(), next).into_iter().collect()
 }
 
 /// Marks the functions that pass the test, and those that reach one by direct calls.
@@ -53,7 +59,5 @@ pub fn inert(module: &Module, graph: &CallGraph) -> PerFunction<bool> {
 pub fn recursive(module: &Module) -> PerFunction<bool> {
     let callees = |id: FuncId| module.functions[id].body().into_iter().flat_map(|body| body.uses().direct_callees());
     let nodes = |node: usize| callees(FuncId(node as u32)).map(|callee| callee.0 as usize);
-    let components = Components::new(module.functions.len(), nodes).of;
-    let is_recursive = |id: FuncId| nodes(id.0 as usize).any(|node| components[node] == components[id.0 as usize]);
-    module.functions.ids().map(is_recursive).collect()
+    Components::new(module.functions.len(), nodes).is_in_cycle.into_iter().collect()
 }

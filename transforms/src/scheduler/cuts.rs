@@ -92,12 +92,12 @@ fn least_depths(module: &Module, callees: &[Vec<usize>]) -> Vec<u32> {
 
 /// The most, where a cycle counts as enough.
 fn most_depths(callees: &[Vec<usize>]) -> Vec<u32> {
-    let components = Components::new(callees.len(), |node| callees[node].iter().copied()).of;
+    let components = Components::new(callees.len(), |node| callees[node].iter().copied());
     let mut nodes = Vec::from_iter(0..callees.len());
-    nodes.sort_unstable_by_key(|&node| std::cmp::Reverse(components[node]));
+    nodes.sort_unstable_by_key(|&node| std::cmp::Reverse(components.of[node]));
     let mut depths = vec![0; callees.len()];
     for node in nodes {
-        if callees[node].iter().any(|&callee| components[callee] == components[node]) {
+        if components.is_in_cycle[node] {
             depths[node] = SHALLOW;
         }
         callees[node].iter().for_each(|&callee| depths[callee] = depths[callee].max(depths[node] + 1));

@@ -1,6 +1,6 @@
 //! Finds the functions that may run once a second thread exists. The others need no pre-emption.
 
-use crate::analysis::{CallGraph, Source};
+use crate::analysis::{CallGraph, Source, reach};
 use crate::ir::{Code, Form, FuncId, Module, Op, PerFunction};
 
 pub fn find(module: &Module, entry: FuncId, spawn: FuncId) -> PerFunction<bool> {
@@ -11,6 +11,8 @@ pub fn find(module: &Module, entry: FuncId, spawn: FuncId) -> PerFunction<bool> 
         callees.iter().for_each(|&callee| callers[callee].push(caller));
     }
     let node = |function: FuncId| function.0 as usize;
+    let flood =
+        |edges: &[Vec<usize>], start| reach::flood_nodes(edges.len(), start, |node| edges[node].iter().copied());
     let spawns = flood(&callers, vec![node(spawn)]);
 
     // `_start` is called once. Anything else that is called from outside the code may be called at any time.
@@ -51,14 +53,4 @@ fn later_callees(code: &Code, graph: &CallGraph, spawns: &[bool]) -> Vec<usize> 
         }
     }
     callees
-}
-
-fn flood(edges: &[Vec<usize>], mut pending: Vec<usize>) -> Vec<bool> {
-    let mut marked = vec![false; edges.len()];
-    while let Some(node) = pending.pop() {
-        if !std::mem::replace(&mut marked[node], true) {
-            pending.extend(&edges[node]);
-        }
-    }
-    marked
 }

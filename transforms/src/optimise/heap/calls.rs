@@ -8,6 +8,7 @@ use crate::ir::{Callee, FuncId, Module, PerFunction};
 pub struct CallFacts {
     pub callees: Vec<Vec<usize>>,
     pub component: Vec<usize>,
+    pub is_in_cycle: Vec<bool>,
     /// Callees come first.
     pub order: Vec<usize>,
     analysis: Analysis,
@@ -31,7 +32,7 @@ impl CallFacts {
         let reaches_unknown = reach::reaching(module, &analysis.graph, |id| !knows_sites && calls_indirectly(id));
 
         let callees = analysis.graph.callees(module);
-        let Components { postorder: mut order, of: component } =
+        let Components { postorder: mut order, of: component, is_in_cycle } =
             Components::new(callees.len(), |node| callees[node].iter().copied());
         order.sort_by_key(|&node| component[node]);
         let mut is_unsettling = vec![false; component.len()];
@@ -40,7 +41,7 @@ impl CallFacts {
             is_unsettling[component[node]] |= function.is_some_and(|(pointer, it)| frame::unsettles(it, pointer))
                 || callees[node].iter().any(|&next| is_unsettling[component[next]]);
         }
-        Self { callees, component, order, analysis, knows_sites, reaches_unknown, is_unsettling }
+        Self { callees, component, is_in_cycle, order, analysis, knows_sites, reaches_unknown, is_unsettling }
     }
 
     pub fn is_barrier(&self, callee: Callee) -> bool {
@@ -54,9 +55,5 @@ impl CallFacts {
             }
             _ => true,
         }
-    }
-
-    pub fn is_recursive(&self, node: usize) -> bool {
-        self.callees[node].iter().any(|&next| self.component[next] == self.component[node])
     }
 }

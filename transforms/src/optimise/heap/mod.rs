@@ -116,7 +116,7 @@ impl Mover<'_, '_> {
         let mut size = 0;
         for site in sites.iter_mut().filter(|site| site.placement == Placement::Moved) {
             let slot = site.size.unwrap_or(0).next_multiple_of(ALIGNMENT);
-            if self.calls.is_recursive(code.function.0 as usize) {
+            if self.calls.is_in_cycle[code.function.0 as usize] {
                 site.placement = Placement::Recursive;
             } else if below + size + slot > MOST_PER_CHAIN {
                 site.placement = Placement::OverBudget;
