@@ -183,9 +183,12 @@ fn link(
     checks_stack: bool,
 ) -> Result<Option<Scheduler>, Error> {
     let threads = has_green_threads(module, options).then(|| Threads::of(module, options.seed));
-    let (switch, concurrent) = threads.as_ref().and_then(|threads| threads.preemption(module)).unzip();
+    let switch = threads.as_ref().and_then(|threads| threads.preemption(module));
     let jostle = threads.as_ref().and_then(|threads| threads.jostling(module));
-    let polled = if options.is_interruptible { Some(module.functions.map(|_| true)) } else { concurrent };
+    let polled = match options.is_interruptible {
+        true => Some(module.functions.map(|_| true)),
+        false => threads.as_ref().and_then(|threads| threads.concurrent(module)),
+    };
     let fuel = polled.map(|polled| {
         let settings =
             PollSettings { interrupts: options.is_interruptible, switch, jostle: options.seed.and(jostle), polled };
@@ -193,7 +196,7 @@ fn link(
     });
     if let Some(threads) = &threads {
         threads.lower(module, jostle);
-        selection.forget_cuts();
+        selection.forget_exclusions();
     } else if scheduler::is_used(module) {
         lower::threads::wait_in_scheduler(module);
     }

@@ -142,12 +142,12 @@ impl Selection {
     }
 
     /// Whether it leaves out any function or call that could otherwise suspend.
-    pub fn cuts(&self) -> bool {
+    pub fn has_exclusions(&self) -> bool {
         self.ignore_indirect || self.only.is_some() || !self.removed.is_empty()
     }
 
     /// For a step that adds calls which can suspend. The lists speak of the program's own, and could not know of those.
-    pub fn forget_cuts(&mut self) {
+    pub fn forget_exclusions(&mut self) {
         self.added.extend(self.only.take().into_iter().flatten());
         (self.removed, self.ignore_indirect) = (FunctionSet::default(), false);
     }

@@ -120,7 +120,10 @@ pub fn before_instrumenting(module: &mut Module, settings: &OptimiseSettings) ->
     }
 
     // Where the user has cut suspension off, it matters whether a call is direct: that decides which calls are sites.
-    if runs(Pass::Directize) && !settings.awaits_lists && !settings.selection.as_ref().is_some_and(Selection::cuts) {
+    if runs(Pass::Directize)
+        && !settings.awaits_lists
+        && !settings.selection.as_ref().is_some_and(Selection::has_exclusions)
+    {
         direct_calls::directize(module, settings);
     }
 

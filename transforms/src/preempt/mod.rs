@@ -40,7 +40,7 @@ struct Fuel {
 
 /// Returns the global that holds the fuel.
 pub fn add_polls(module: &mut Module, selection: &mut Selection, settings: &PollSettings) -> u32 {
-    selection.forget_cuts();
+    selection.forget_exclusions();
     let recursive = cycle_breakers(module);
     let polled = module.functions_where(|id, _| settings.polled[id]);
 

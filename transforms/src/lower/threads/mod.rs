@@ -111,12 +111,14 @@ impl Threads {
         }
     }
 
-    /// Adds the import that switches threads. Also marks the functions that may run while there are two.
-    pub fn preemption(&self, module: &mut Module) -> Option<(FuncId, PerFunction<bool>)> {
-        let (entry, spawn) = (self.entry?, spawn_import(module)?);
-        let ty = module.types.intern(&[], &[]);
-        let preempt = module.add_import(THREADS, "preempt", ty);
-        Some((preempt, concurrency::find(module, entry, spawn)))
+    /// Adds the import that switches threads.
+    pub fn preemption(&self, module: &mut Module) -> Option<FuncId> {
+        self.entry.map(|_| atomics::import(module, "preempt", &[], &[]))
+    }
+
+    /// Marks the functions that may run while there are two threads.
+    pub fn concurrent(&self, module: &Module) -> Option<PerFunction<bool>> {
+        Some(concurrency::find(module, self.entry?, spawn_import(module)?))
     }
 
     /// Adds the import that may switch threads before an access to an address.
