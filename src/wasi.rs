@@ -3,17 +3,17 @@
 use std::num::NonZeroUsize;
 
 use wasmparser::{Operator, Parser, Payload};
-use wasmtime::{AsContextMut, Caller, Config, Engine, Extern, Instance, InstancePre, Linker, Module, Store};
+use wasmtime::{Caller, Config, Engine, Instance, InstancePre, Linker, Module, Store};
 use wasmtime::{WasmBacktrace, WasmBacktraceDetails};
 use wasmtime_wasi::p1;
 pub use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as abi, WasiSnapshotPreview1};
 use wasmtime_wasi::runtime::in_tokio;
 pub use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
-use wiggle::GuestMemory;
 
 use crate::driver_exports::SUSPENDING_PREFIX;
 use crate::host::Error;
+use crate::host::wasi::calls::{DEADLOCK_WRITE, proc_exit, with_memory};
 pub use crate::host::wasi::inherit_stdio;
 use crate::{Mistake, Options};
 
@@ -37,7 +37,7 @@ impl Command {
         let module = Module::new(engine, wasm).map_err(Error::Wasmtime)?;
         let mut linker = linker(engine, |context| context)?;
         let write = move |caller: Caller<WasiP1Ctx>, fd, vectors, count, written| {
-            if (fd, vectors, count) == (2, 0, 0) {
+            if (fd, vectors, count) == DEADLOCK_WRITE {
                 show_stack(&WasmBacktrace::capture(&caller));
             }
             fd_write(caller, fd, vectors, count, written)
@@ -72,17 +72,10 @@ impl Command {
 
 /// WASI's own, which a linker's entry cannot pass on to, since it looks for the memory of its caller.
 fn fd_write(mut caller: Caller<WasiP1Ctx>, fd: i32, vectors: i32, count: i32, written: i32) -> wasmtime::Result<i32> {
-    let (export, fuel) = (caller.get_export("memory"), caller.as_context_mut().hostcall_fuel());
-    let (mut memory, context) = match &export {
-        Some(Extern::SharedMemory(memory)) => (GuestMemory::Shared(memory.data()), caller.data_mut()),
-        Some(Extern::Memory(memory)) => {
-            let (bytes, context) = memory.data_and_store_mut(&mut caller);
-            (GuestMemory::Unshared(bytes), context)
-        }
-        _ => wasmtime::bail!("the module exports no `memory`"),
-    };
-    context.set_hostcall_fuel(fuel);
-    in_tokio(abi::fd_write(context, &mut memory, fd, vectors, count, written))
+    with_memory(&mut caller, |context, memory, fuel| {
+        context.set_hostcall_fuel(fuel);
+        in_tokio(abi::fd_write(context, memory, fd, vectors, count, written))
+    })
 }
 
 fn has_legacy_exceptions(wasm: &[u8]) -> wasmparser::Result<bool> {
@@ -108,9 +101,10 @@ pub(crate) fn linker<T: Send + 'static>(
 ) -> Result<Linker<T>, Error> {
     let mut linker = Linker::new(engine);
     p1::add_to_linker_sync(&mut linker, context).map_err(Error::Wasmtime)?;
-    // wasmtime's own traps on a code above 125, such as that of `return -1`.
-    let exit = |code: i32| -> wasmtime::Result<()> { Err(I32Exit(code).into()) };
-    linker.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "proc_exit", exit).map_err(Error::Wasmtime)?;
+    linker
+        .allow_shadowing(true)
+        .func_wrap("wasi_snapshot_preview1", "proc_exit", proc_exit)
+        .map_err(Error::Wasmtime)?;
     Ok(linker)
 }
 

@@ -2,12 +2,12 @@
 
 use std::convert::identity;
 
-use wasmtime::{AsContextMut, Caller, Extern, Result, WasmBacktrace, bail, format_err};
-use wasmtime_wasi::I32Exit;
+use wasmtime::{Caller, Result, WasmBacktrace, format_err};
 use wasmtime_wasi::p1::types::{Ciovec, Clockid, Errno, Event};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as abi, WasiSnapshotPreview1};
 use wiggle::{GuestMemory, GuestPtr};
 
+use super::calls::{DEADLOCK_WRITE, proc_exit, with_memory};
 use super::descriptors::Origin;
 use super::{Outcome, Wasi, complete};
 use crate::host::{Data, Error, Linker, suspender};
@@ -120,7 +120,7 @@ fn define_own<T>(linker: &mut Linker<T>) -> Result<()> {
             on_success(code, || wasi.opened(memory, fd, GuestPtr::new((path as u32, length as u32)), result as u32))
         };
     }
-    linker.func_wrap(MODULE, "proc_exit", |code: i32| -> Result<()> { Err(I32Exit(code).into()) }).map(drop)
+    linker.func_wrap(MODULE, "proc_exit", proc_exit).map(drop)
 }
 
 fn define_read<T>(linker: &mut Linker<T>) -> Result<(), Error> {
@@ -148,8 +148,7 @@ fn define_read<T>(linker: &mut Linker<T>) -> Result<(), Error> {
 
 fn define_write<T>(linker: &mut Linker<T>) -> Result<(), Error> {
     let start = |caller: &mut Caller<'_, Data<T>>, (fd, vectors, count, result): Vectored| {
-        // With this empty write, the scheduler says that a deadlocked task is on the stack.
-        if let ((2, 0, 0), Some(show)) =
+        if let (DEADLOCK_WRITE, Some(show)) =
             ((fd, vectors, count), caller.data().wasi.as_ref().and_then(|wasi| wasi.show_stack))
         {
             show(&WasmBacktrace::capture(&caller));
@@ -237,19 +236,12 @@ fn enter<T, R>(
     call: impl FnOnce(&mut Wasi, &mut GuestMemory) -> Result<R>,
 ) -> Result<R> {
     suspender::hasten_interrupt(caller)?;
-    let (export, fuel) = (caller.get_export("memory"), caller.as_context_mut().hostcall_fuel());
-    let (mut memory, data) = match &export {
-        Some(Extern::Memory(memory)) => {
-            let (bytes, data) = memory.data_and_store_mut(caller);
-            (GuestMemory::Unshared(bytes), data)
-        }
-        Some(Extern::SharedMemory(memory)) => (GuestMemory::Shared(memory.data()), caller.data_mut()),
-        _ => bail!("WASI needs the module to export its memory as `memory`"),
-    };
-    let wasi =
-        data.wasi.as_mut().ok_or_else(|| format_err!("the store has no WASI: give it one with `Data::with_wasi`"))?;
-    wasi.context.set_hostcall_fuel(fuel);
-    call(wasi, &mut memory)
+    with_memory(caller, |data, memory, fuel| {
+        let missing = || format_err!("the store has no WASI: give it one with `Data::with_wasi`");
+        let wasi = data.wasi.as_mut().ok_or_else(missing)?;
+        wasi.context.set_hostcall_fuel(fuel);
+        call(wasi, memory)
+    })
 }
 
 fn errno(call: impl FnOnce() -> Outcome) -> Result<i32> {

@@ -4,6 +4,7 @@
 //! other calls need that meanwhile. Nor can it give a descriptor a chosen number. So this layer has the standard
 //! streams, `poll_oneoff` and the guest's table of descriptors, and passes everything else on.
 
+pub(crate) mod calls;
 mod descriptors;
 mod files;
 mod imports;
