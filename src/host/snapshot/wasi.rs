@@ -37,6 +37,7 @@ pub struct PartialWrite {
 /// Standard input, where that is a regular file.
 #[derive(Serialize, Deserialize)]
 pub struct SavedInput {
+    /// It is read only from a snapshot without `consumed_input`, where it is that of the whole file.
     pub hash: Hash,
     pub offset: u64,
 }

@@ -63,7 +63,7 @@ impl Wasi {
             SavedDescriptor { number, target, listing }
         });
         let descriptors = descriptors.collect();
-        let (input, consumed_input) = self.input_file().and_then(|file| describe_input(file).ok()).unzip();
+        let input = self.input_file().and_then(|file| describe_input(file).ok());
         // From here on it is the new snapshot that the files belong to.
         self.claims.clear();
         Ok(SavedWasi {
@@ -71,7 +71,7 @@ impl Wasi {
             variables: self.process().cli().get_environment().map_err(Error::Wasmtime)?,
             clock: self.now(Clockid::Monotonic).map_err(|error| Error::Wasmtime(error.into()))?,
             poll_began: self.poll_began.upgrade().map(|began| *began).or(self.repeated_poll),
-            consumed_input: consumed_input.filter(|_| input.as_ref().is_some_and(|input| input.offset > 0)),
+            consumed_input: input.as_ref().filter(|input| input.offset > 0).map(|input| input.hash),
             input,
             partial_write: self.streams.partial_write(),
             roots: self.roots.iter().map(|root| root.name.clone()).collect(),
@@ -163,10 +163,9 @@ impl Wasi {
     }
 }
 
-/// Also gives the hash of what has been consumed.
-fn describe_input(mut file: &File) -> io::Result<(SavedInput, Hash)> {
+fn describe_input(mut file: &File) -> io::Result<SavedInput> {
     let offset = file.stream_position()?;
-    Ok((SavedInput { hash: hash_start(file, u64::MAX)?, offset }, hash_start(file, offset)?))
+    Ok(SavedInput { hash: hash_start(file, offset)?, offset })
 }
 
 /// Hashes up to `length` bytes, and leaves the file at its offset.

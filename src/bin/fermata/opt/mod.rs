@@ -80,8 +80,8 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         files::print(listings.as_bytes())?;
     }
-    let function_map = listings::function_map(&output);
-    let map_file = line.function_map_file.as_deref().map(|path| (path, Kind("function map"), function_map.as_bytes()));
+    let map = line.function_map_file.as_deref().map(|path| (path, listings::function_map(&output)));
+    let map_file = map.as_ref().map(|(path, map)| (*path, Kind("function map"), map.as_bytes()));
     let Some(path) = &line.output else {
         files::write(map_file.as_slice())?;
         if !line.print && !line.lists_functions() && !line.quiet {
