@@ -1,14 +1,13 @@
 //! A task that switches often is resumed in the middle of its stack, and nothing else shows that.
 
-use std::fs;
 use std::sync::LazyLock;
 
 use fermata_testkit::wasmtime::{Engine, Linker, Module, Store};
-use fermata_testkit::{Clang, Suspend, Wasi, config, run, tempdir};
+use fermata_testkit::{Clang, Suspend, Wasi, config, run};
 use wasm_fermata::{OptLevel, Options, transform};
 use wasmtime_wasi::{WasiCtxBuilder, p1};
 
-use crate::tasks::guest::{Guest, expect_failure, expect_output, fermata, source};
+use crate::tasks::guest::{Guest, expect_failure, expect_output, fermata, in_file, source};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| Guest::every_build("depth.c", &[]));
 static INPUT: LazyLock<Vec<u8>> = LazyLock::new(|| Clang::c().arg("-O2").arg(source("depth.c")).build());
@@ -83,9 +82,7 @@ fn a_buffer_that_cannot_hold_the_callers_is_an_overflow() {
 
 #[test]
 fn a_deadlock_shows_whole_stacks() {
-    let scratch = tempdir().unwrap();
-    let module = scratch.path().join("guest.wasm");
-    fs::write(&module, &BUILDS[1].wasm).unwrap();
+    let (_scratch, module) = in_file(&BUILDS[1].wasm);
     let outcome = run(fermata().arg("run").arg(module).args(["deadlock", "50", "0"]));
     assert_eq!((outcome.code, outcome.stderr.matches("descend").count()), (121, 100), "{outcome:?}");
 }

@@ -50,6 +50,14 @@ pub fn build_rust(source: &Path, crate_type: &str, profile: &str, flags: &str) -
     (scratch, built)
 }
 
+/// Writes a module for a command to run. It lasts as long as the directory.
+pub fn in_file(wasm: &[u8]) -> (TempDir, PathBuf) {
+    let scratch = tempdir().unwrap();
+    let path = scratch.path().join("guest.wasm");
+    fs::write(&path, wasm).unwrap();
+    (scratch, path)
+}
+
 impl Guest {
     pub fn new(label: &str, input: &[u8], options: &Options) -> Self {
         let wasm = transform(input, options).unwrap_or_else(|error| panic!("{label}: {error}")).wasm;

@@ -1,12 +1,11 @@
 //! Waits that cannot work are named, and a deadlock says who waits for what.
 
-use std::fs;
 use std::sync::LazyLock;
 
-use fermata_testkit::{Clang, run, tempdir, tools};
+use fermata_testkit::{Clang, run, tools};
 use wasm_fermata::{OptLevel, Options, transform};
 
-use crate::tasks::guest::{Guest, expect_failure, fermata, source};
+use crate::tasks::guest::{Guest, expect_failure, fermata, in_file, source};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| Guest::every_build("hazards.c", &[]));
 
@@ -30,9 +29,7 @@ fn a_deadlock_lists_each_task_with_what_it_waits_for() {
 
 #[test]
 fn the_command_adds_the_call_stacks() {
-    let scratch = tempdir().unwrap();
-    let module = scratch.path().join("guest.wasm");
-    fs::write(&module, &BUILDS[1].wasm).unwrap();
+    let (_scratch, module) = in_file(&BUILDS[1].wasm);
     let outcome = run(fermata().arg("run").arg(module).arg("deadlock"));
     let (_, rest) = outcome.stderr.split_once("(locker) waits").unwrap();
     assert!(outcome.code == 121 && rest.split("fermata: ").next().unwrap().contains("take_lock"), "{outcome:?}");

@@ -7,15 +7,13 @@ use std::sync::LazyLock;
 
 use fermata_testkit::{Outcome, TempDir, Wasi, run, run_with_input, tempdir, tools};
 
-use crate::tasks::guest::{Guest, expect_failure, expect_output, fermata};
+use crate::tasks::guest::{Guest, expect_failure, expect_output, fermata, in_file};
 
 static BUILDS: LazyLock<Vec<Guest>> = LazyLock::new(|| Guest::every_build("libc.c", &[]));
 
 /// A command for each host that runs a scenario in a process of its own.
 fn hosts(scenario: &str) -> (TempDir, [Command; 2]) {
-    let scratch = tempdir().unwrap();
-    let module = scratch.path().join("guest.wasm");
-    fs::write(&module, &BUILDS[1].wasm).unwrap();
+    let (scratch, module) = in_file(&BUILDS[1].wasm);
     let (mut wasmtime, mut node) = (fermata(), tools::node());
     wasmtime.args(["run", "--timeout", "60"]).arg(&module).arg(scenario);
     node.arg(tools::repository("tests/kit/src/wasi/node.mjs")).arg(&module).arg(scratch.path().join("figures"));

@@ -1,22 +1,19 @@
 //! A full pipe holds up only those who write to it.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::sync::LazyLock;
 
-use fermata_testkit::{Clang, Outcome, tempdir, tools};
+use fermata_testkit::{Clang, Outcome, tools};
 use wasm_fermata::Options;
 
-use crate::tasks::guest::{Guest, fermata};
+use crate::tasks::guest::{Guest, fermata, in_file};
 
 static GUEST: LazyLock<Guest> = LazyLock::new(|| Guest::build("output.c", &[]));
 
 /// On `fermata run` and on Node. It reads no output until the guest says that it is stuck.
 fn with_a_late_reader(guest: &Guest, scenario: &str) -> [Outcome; 2] {
-    let scratch = tempdir().unwrap();
-    let module = scratch.path().join("guest.wasm");
-    fs::write(&module, &guest.wasm).unwrap();
+    let (scratch, module) = in_file(&guest.wasm);
     let (mut wasmtime, mut node) = (fermata(), tools::node());
     wasmtime.args(["run", "--timeout", "60"]).arg(&module);
     node.arg(tools::repository("tests/kit/src/wasi/node.mjs"))

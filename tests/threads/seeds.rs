@@ -1,13 +1,12 @@
 //! A seed chooses a schedule, and some schedules show races.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::sync::LazyLock;
 
-use fermata_testkit::{Clang, Outcome, run, run_with_input, tempdir};
+use fermata_testkit::{Clang, Outcome, run, run_with_input};
 
 use super::{green, source};
-use crate::tasks::guest::{Embedding, Guest, expect_failure, fermata};
+use crate::tasks::guest::{Embedding, Guest, expect_failure, fermata, in_file};
 
 const LOST_UPDATES: &str = "one_update many_updates atomic_updates split_section through_calls late_update with_main";
 
@@ -55,9 +54,7 @@ fn some_seed_shows_that_two_locks_are_taken_in_both_orders() {
 
 #[test]
 fn the_command_stops_at_the_first_seed_that_fails_and_names_it() {
-    let scratch = tempdir().unwrap();
-    let module = scratch.path().join("races.wasm");
-    fs::write(&module, &*INPUT).unwrap();
+    let (_scratch, module) = in_file(&INPUT);
     let command = |flags: &[&str], scenario| run(fermata().arg("run").args(flags).arg(&module).arg(scenario));
 
     let first = (1..).find(|&seed| with_seed(&SEEDED, "one_update", seed).code != 0).unwrap();
@@ -73,9 +70,7 @@ fn the_command_stops_at_the_first_seed_that_fails_and_names_it() {
 
 #[test]
 fn the_command_shows_the_call_stack_of_each_thread_in_a_deadlock() {
-    let scratch = tempdir().unwrap();
-    let module = scratch.path().join("races.wasm");
-    fs::write(&module, &*INPUT).unwrap();
+    let (_scratch, module) = in_file(&INPUT);
     let outcome = run(fermata().args(["run", "--seeds", "1..100"]).arg(&module).arg("lock_order"));
     let (_, report) = outcome.stderr.split_once("deadlock").unwrap();
     let stacks = Vec::from_iter(report.split("fermata: ").skip(1));
