@@ -1,7 +1,7 @@
 //! Sizes at which the generated code takes another form. They run on Node, which compiles them sooner.
 
-use fermata_testkit::Configuration;
 use fermata_testkit::pause::Trace;
+use fermata_testkit::{Configuration, run_with_input, tools};
 use wasm_fermata::{Options, Strategy};
 
 use crate::transform::machine::{module, transform};
@@ -96,4 +96,86 @@ fn more_sites_than_one_table_of_a_dispatch_lists() {
     );
     // Nothing is live, so the strategies agree, and Node takes long over each.
     assert_same(&fields, 1, &[Strategy::Scoped]);
+}
+
+/// An interpreter of `cases` opcodes, each of which runs once. `extra` gives more code for a case, which may leave for `$fail`.
+fn interpreter(cases: usize, locals: &str, extra: impl Fn(usize) -> String) -> String {
+    let case = |n: usize| {
+        let fill = each(n % 4, |k| format!("(local.set {k} (call $pause (i32.add (local.get $sum) (i32.const {k}))))"));
+        let uses = each(n % 4, |k| format!("(i32.xor (i32.mul (i32.const 5)) (local.get {k}))"));
+        let bump = "(local.set $count (i32.add (local.get $count) (i32.load (i32.const 4))))".repeat(6);
+        let fails = format!("(br_if $fail (i32.eq (local.get $pc) (i32.const {})))", n / 50 * 50 + 7);
+        let total = format!("(i32.add (local.get $sum) (local.get $count)) {uses} (local.set $sum)");
+        format!("end {bump} {fill} {} {total} {fails} (br $next)", extra(n))
+    };
+    format!(
+        r#"(func $interpret (param $pc i32) (result i32) (local i32 i32 i32 i32) (local $sum i32) (local $count i32) {locals}
+          (i32.store (i32.const 4) (i32.const 3))
+          loop $restart (result i32)
+            block $fail
+              loop $next (result i32)
+                block $end {blocks}
+                  (br_table {labels} (i32.sub (local.tee $pc (i32.add (local.get $pc) (i32.const 1))) (i32.const 1)))
+                {cases}
+                end
+                (local.get $sum)
+              end
+              return
+            end
+            (local.set $sum (call $pause (local.get $count)))
+            (br $restart)
+          end)"#,
+        blocks = "block ".repeat(cases),
+        labels = each(cases + 1, |n| format!("{} ", n - 1)),
+        cases = each(cases, case),
+    )
+}
+
+const RUN_INTERPRETER: &str = r#"(func (export "run") (result i32) (call $interpret (i32.const 0)))"#;
+
+#[test]
+fn a_vast_loop_with_every_kind_of_scope_and_value() {
+    let extra = |n: usize| match n % 10 {
+        0 => {
+            "(local.set 4 (i32.const 2)) loop (drop (call $pause (local.get 4)))
+              (br_if 0 (local.tee 4 (i32.sub (local.get 4) (i32.const 1)))) end"
+        }
+        1 => "try (call $raise (local.get $sum)) unreachable catch $error (local.set $count (call $pause)) end",
+        2 => {
+            "(local.set $kept (ref.func $raise)) (drop (call $pause (i32.const 1)))
+              (local.set $sum (i32.add (local.get $sum) (ref.is_null (local.get $kept))))"
+        }
+        3 => {
+            "(local.set $wide (i64.add (local.get $wide) (i64.extend_i32_u (call $pause (local.get $pc)))))
+              (local.set $count (i32.wrap_i64 (local.get $wide)))"
+        }
+        4 => "(if (i32.eq (local.get $pc) (i32.const 294)) (then (call $raise (local.get $sum)) unreachable))",
+        _ => "",
+    };
+    let interpret = interpreter(300, "(local $kept funcref) (local $wide i64)", |n| extra(n).to_owned());
+    let fields = format!(
+        r#"(tag $error (param i32)) (elem declare func $raise) {interpret}
+        (func $raise (param i32) (throw $error (call $pause (local.get 0))))
+        (func (export "run") (result i32)
+          try (result i32) (call $interpret (i32.const 0)) catch $error end
+          (i32.add (call $interpret (i32.const 295))))"#
+    );
+    assert_same_with(&fields, 1, Configuration::all().into_iter().map(|each| each.options));
+}
+
+#[test]
+fn a_vast_loop_keeps_its_native_frame_small_on_v8() {
+    let recurse =
+        "(global.set $depth (i32.add (global.get $depth) (i32.const 1))) (drop (call $interpret (i32.const 0)))";
+    let interpret = interpreter(600, "", |n| if n == 1 { recurse.to_owned() } else { String::new() });
+    let fields = format!(r#"(global $depth (export "depth") (mut i32) (i32.const 0)) {interpret} {RUN_INTERPRETER}"#);
+    let script = "const module = new WebAssembly.Module(fs.readFileSync(0));
+        const { run, depth } = new WebAssembly.Instance(module, { env: { pause: () => 0 } }).exports;
+        try { run(); } catch (error) { if (error instanceof RangeError) console.log(depth.value); }";
+    for configuration in Configuration::main() {
+        let wasm = transform(module(&fields), &configuration.options).wasm;
+        let printed = run_with_input(tools::node().args(["--no-liftoff", "--eval", script]), &wasm).success().stdout;
+        // A slot for each value at each site would leave room for fewer than a hundred calls.
+        assert!(printed.trim().parse::<u32>().unwrap() > 1000, "{}: {printed}", configuration.name);
+    }
 }

@@ -11,6 +11,7 @@ use super::outline::{Goal, Outline};
 use super::renewal;
 use super::temporaries::{Temporaries, is_relaxed};
 use super::unwind::Exits;
+use super::vast::OpenLoop;
 use super::{Context, Instrumented};
 use crate::analysis::LocalSet;
 use crate::ir::{Code, Form, Instr, Label, Local, Op, nullable};
@@ -31,6 +32,7 @@ pub struct Emitter<'e, 'm, 'a> {
     pub omitted: Option<Label>,
     /// For each `try` whose present handler may have lost what it caught, the local that tells.
     pub caught: FxHashMap<Label, Local>,
+    pub vast_loops: Vec<OpenLoop>,
     pub uses_private_tag: bool,
 }
 
@@ -51,7 +53,7 @@ pub fn emit(
     }
     let (tagged, identity) =
         (context.tagged.get(&code.function).copied(), context.identities.get(&code.function).copied());
-    let (exits, omitted, caught, uses_private_tag) = Default::default();
+    let (exits, omitted, caught, vast_loops, uses_private_tag) = Default::default();
     let mut emitter = Emitter {
         context,
         input,
@@ -64,6 +66,7 @@ pub fn emit(
         exits,
         omitted,
         caught,
+        vast_loops,
         uses_private_tag,
     };
     let frame_size = emitter.open_exits();
@@ -88,13 +91,16 @@ pub fn emit(
 
 impl Emitter<'_, '_, '_> {
     fn copy(&mut self, instrs: &[Instr]) {
-        for &instr in instrs {
+        for &(mut instr) in instrs {
             match instr.op {
                 Op::Open(_) if self.is_left_out(instr.op) => continue,
                 Op::Open(label) if let Some(locals) = self.layout.renewed.get(&label) => {
                     renewal::renew(self.code, locals)
                 }
                 Op::End(label) if self.omitted == Some(label) => continue,
+                Op::End(label) if self.vast_loops.last().is_some_and(|open| open.label == label) => self.close_vast(),
+                Op::Br(label) => instr.op = Op::Br(self.through_gate(label)),
+                Op::BrIf(label) => instr.op = Op::BrIf(self.through_gate(label)),
                 Op::Catch(label, _) => _ = self.caught.remove(&label),
                 Op::Rethrow(label) => self.trap_if_lost(label),
                 _ => {}
@@ -140,6 +146,15 @@ impl Emitter<'_, '_, '_> {
 
     pub fn open_if(&mut self) -> Label {
         self.code.open(Form::If, BlockType::Empty)
+    }
+
+    pub fn open_block(&mut self, ty: BlockType) -> Label {
+        self.code.open(Form::Block, ty)
+    }
+
+    /// Whether the next instruction could run.
+    pub fn is_reachable(&self) -> bool {
+        self.code.instrs.last().is_none_or(|last| last.op.continues())
     }
 
     pub fn results(&self) -> &[ValType] {

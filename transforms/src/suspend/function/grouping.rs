@@ -15,6 +15,8 @@ use crate::suspend::strategy::Tactics;
 const GROUP_BYTES: usize = 16;
 /// With its own code to move `position`.
 const IN_PLACE_GROUP_BYTES: usize = 80;
+/// In a vast loop, a group also costs slots on the engine's stack.
+const VAST_GROUP_BYTES: usize = 200;
 /// To save and restore one local.
 const LOCAL_BYTES: usize = 4;
 /// To zero any locals at all, and then for each.
@@ -30,6 +32,7 @@ pub struct Grouping<'g> {
     /// Locals that are zeroed where they are not needed.
     pub zeroable: &'g LocalSet,
     pub is_in_place: bool,
+    pub is_vast: bool,
 }
 
 struct Cluster {
@@ -52,7 +55,11 @@ impl Grouping<'_> {
         let largest = distinct.first().map_or(0, |cluster| cluster.len);
         let needed_by_all = common_locals(&distinct).len();
 
-        let group_bytes = if self.is_in_place { IN_PLACE_GROUP_BYTES } else { GROUP_BYTES };
+        let group_bytes = match (self.is_vast, self.is_in_place) {
+            (true, _) => VAST_GROUP_BYTES,
+            (false, true) => IN_PLACE_GROUP_BYTES,
+            (false, false) => GROUP_BYTES,
+        };
         let mut clusters: Vec<Cluster> = Vec::new();
         for next in distinct {
             let alone = match next.len - needed_by_all {

@@ -46,7 +46,7 @@ pub struct ScopeLayout {
     /// For each target, the locals that its segments hold although they are dead there. Setting
     /// them on the way out tells the engine so.
     pub zeroed: Vec<LocalSet>,
-    /// In the order of their sites' numbers.
+    /// In the order of their sites' numbers, except in a vast loop. So are the targets in each.
     pub groups: Vec<TargetGroup>,
     pub sites: Range<u32>,
 }
@@ -54,7 +54,7 @@ pub struct ScopeLayout {
 pub struct TargetGroup {
     /// May be empty.
     pub locals: LocalSet,
-    /// Positions in the scope's targets, in the order of their sites' numbers.
+    /// Positions in the scope's targets.
     pub targets: Vec<usize>,
 }
 
@@ -167,6 +167,7 @@ impl<'p> Planner<'p> {
             unshared: &self.unshared,
             zeroable: &self.zeroable,
             is_in_place: self.is_in_place,
+            is_vast: self.outline.scopes[scope].vast.is_some(),
         };
         let (common, groups) = grouping.divide(&inside);
         let zeroed = self.zeroed(scope, needs, outside, &common, &groups);
@@ -190,8 +191,9 @@ impl<'p> Planner<'p> {
             let saved = saved.intersection(&self.zeroable);
             for &target in &group.targets {
                 zeroed[target] = saved.without(&needs[target]);
-                if matches!(self.outline.scopes[scope].targets[target].goal, Goal::Scope(_)) {
-                    // Otherwise they would be alive throughout the inner scope.
+                let this = &self.outline.scopes[scope];
+                if this.is_long_loop() || matches!(this.targets[target].goal, Goal::Scope(_)) {
+                    // Otherwise they would be alive throughout the inner scope, or in every case of an interpreter.
                     zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
                 }
             }
@@ -202,11 +204,14 @@ impl<'p> Planner<'p> {
     /// The numbers that are live where a target resumes, but neither at the start of the scope nor restored for that target.
     fn cleared(&self, scope: usize, groups: &[TargetGroup]) -> LocalSet {
         let mut cleared = LocalSet::default();
-        for group in groups.iter().filter(|_| scope > 0 && self.tactics.restores_in_scopes) {
-            group
-                .targets
-                .iter()
-                .for_each(|&target| cleared.add_all(&self.live.targets[scope][target].without(&group.locals)));
+        if self.outline.scopes[scope].vast.is_some() {
+            // Its rewinds meet again, whatever they have restored.
+            self.live.targets[scope].iter().chain([&self.live.at_decoys]).for_each(|live| cleared.add_all(live));
+        } else if scope > 0 && self.tactics.restores_in_scopes {
+            for group in groups {
+                let live = group.targets.iter().map(|&target| &self.live.targets[scope][target]);
+                live.for_each(|live| cleared.add_all(&live.without(&group.locals)));
+            }
         }
         cleared.without(&self.live.scopes[scope]).without(&self.references)
     }
@@ -234,8 +239,11 @@ fn number_sites(outline: &Outline, layout: &mut Layout) {
     layout.scopes[0].sites = 0..counts[0];
     for (index, scope) in outline.scopes.iter().enumerate() {
         let mut next = layout.scopes[index].sites.start;
-        let in_order: Vec<_> =
+        let mut in_order: Vec<_> =
             layout.scopes[index].groups.iter().flat_map(|group| group.targets.iter().copied()).collect();
+        if scope.vast.is_some() {
+            in_order.sort_unstable();
+        }
         for target in in_order {
             match scope.targets[target].goal {
                 Goal::Site(site) => layout.site_numbers[site] = next,

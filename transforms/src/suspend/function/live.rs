@@ -1,5 +1,7 @@
 //! Finds the locals that are live at each site, and wherever else a rewind arrives.
 
+use rustc_hash::FxHashSet;
+
 use super::outline::{Goal, Outline};
 use crate::analysis::{Access, Flow, LocalSet, liveness};
 use crate::ir::{Code, Op};
@@ -11,6 +13,8 @@ pub struct Live {
     pub scopes: Vec<LocalSet>,
     /// What is live where each target of each scope resumes.
     pub targets: Vec<Vec<LocalSet>>,
+    /// What is live where any decoy of a dispatch leads.
+    pub at_decoys: LocalSet,
     /// Locals that were not solved, and are in none of the sets above.
     pub everywhere: LocalSet,
     /// The locals that are written in a loop which holds a site.
@@ -26,7 +30,13 @@ pub fn solve(code: &Code, outline: &Outline) -> Live {
     let mut answer_of = vec![u32::MAX; flow.nodes().len()];
     (0..).zip(&asked).for_each(|(answer, &node)| answer_of[node as usize] = answer);
     let mut answers = vec![LocalSet::default(); asked.len()];
+    let cases = outline.scopes.iter().flat_map(|scope| &scope.vast).flat_map(|vast| vast.cases.iter().flatten());
+    let decoys: FxHashSet<_> = cases.map(|label| flow.labels[label.index()]).collect();
+    let mut at_decoys = LocalSet::default();
     let everywhere = liveness::solve(&flow, |node, live| {
+        if decoys.contains(&node) {
+            at_decoys.insert_word(live.word, live.at_start);
+        }
         if let Some(answer) = answers.get_mut(answer_of[node as usize] as usize) {
             answer.insert_word(live.word, live.at_start);
         }
@@ -43,7 +53,8 @@ pub fn solve(code: &Code, outline: &Outline) -> Live {
         .iter()
         .map(|scope| scope.targets.iter().map(|target| at_target(target.resume)).collect())
         .collect();
-    let in_loops = outline.loops.iter().flat_map(|range| &code.instrs[range.clone()]);
+    let outermost = outline.scopes.iter().filter(|scope| scope.outer_loop.is_none());
+    let in_loops = outermost.flat_map(|scope| &code.instrs[scope.instrs.clone()]);
     let written_in_loops = in_loops
         .filter_map(|instr| if let Op::Set(local) | Op::Tee(local) = instr.op { Some(local) } else { None })
         .collect();
@@ -51,6 +62,7 @@ pub fn solve(code: &Code, outline: &Outline) -> Live {
         sites,
         scopes,
         targets,
+        at_decoys,
         everywhere,
         written_in_loops,
         reuses_locals: reuses_locals(&flow.accesses, code.locals.len()),

@@ -1,7 +1,7 @@
 //! Instruments one function, knowing nothing of the others but which calls are sites.
 //!
 //! ```text
-//! survey → restructure (with operands) → live → layout (with grouping and renewal) → emit (with unwind and rewind)
+//! survey → restructure (with operands) → vast → live → layout (with grouping and renewal) → emit (with unwind and rewind)
 //! ```
 
 mod emit;
@@ -17,6 +17,7 @@ mod segments;
 mod survey;
 mod temporaries;
 mod unwind;
+mod vast;
 
 use rustc_hash::FxHashMap;
 
@@ -59,7 +60,8 @@ pub fn instrument(context: &Context, code: &mut Code) -> Option<Instrumented> {
     if survey.sites.is_empty() && !context.tagged.contains_key(&code.function) {
         return None;
     }
-    let (outline, temporaries) = restructure::restructure(code, survey);
+    let (mut outline, temporaries) = restructure::restructure(code, survey);
+    vast::find(code, &mut outline);
     // Dead values that are carried around a long loop would take many times its time, and its share of the engine's stack.
     let tactics =
         if outline.scopes.iter().any(Scope::is_long_loop) { context.tactics.in_scopes() } else { context.tactics };

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::vast::Vast;
 use crate::ir::{Label, Local};
 
 /// In instructions. In a shorter loop, an engine's register allocator undoes what a rewind's edges do to it.
@@ -29,13 +30,14 @@ pub struct Scope {
     pub kept: Vec<Local>,
     /// The innermost loop around it.
     pub outer_loop: Option<usize>,
-    /// For a loop, how many instructions it has.
-    pub length: usize,
+    /// Empty unless it is a loop.
+    pub instrs: Range<usize>,
+    pub vast: Option<Vast>,
 }
 
 impl Scope {
     pub fn is_long_loop(&self) -> bool {
-        self.length >= LONG_LOOP
+        self.instrs.len() >= LONG_LOOP
     }
 }
 
@@ -84,8 +86,6 @@ pub struct Outline {
     pub scopes: Vec<Scope>,
     /// The call of each site and the first instruction of each scope, in the order of the code.
     pub marks: Vec<(u32, Goal)>,
-    /// The instructions of the outermost loops that hold a site.
-    pub loops: Vec<Range<usize>>,
     /// For each label of the input, whether its construct holds a site.
     pub has_site: Vec<bool>,
 }

@@ -34,12 +34,10 @@ struct Nesting {
     base: usize,
     /// The scope around the construct.
     outer: usize,
-    /// For a `try`, the scope of its body, from which a rewind throws to its handlers.
+    /// The scope of its body. From that of a `try`, a rewind throws to its handlers.
     body: usize,
     /// For an `if` that has become blocks: the one that ends at `else`, and the parameters.
     pending_else: Option<(Label, Vec<Operand>)>,
-    /// Where it starts in the output.
-    start: usize,
 }
 
 struct Restructurer<'r, 'm, 'a> {
@@ -62,7 +60,7 @@ pub fn restructure(code: &mut Code, Survey { sites, has_site, ends, handlers }: 
             has_else[label.index()] = true;
         }
     }
-    let open = vec![Nesting { base: 0, outer: 0, body: 0, pending_else: None, start: 0 }];
+    let open = vec![Nesting { base: 0, outer: 0, body: 0, pending_else: None }];
     let (outline, operands) = (Outline { sites, has_site, ..Outline::default() }, Operands::new(&input, code));
     let mut this = Restructurer { input: &input, ends, handlers, has_else, outline, operands, open, scope: 0 };
     this.start_scope(Entrance::FallsIn, Vec::new());
@@ -127,8 +125,8 @@ impl Restructurer<'_, '_, '_> {
             _ => outer.outer_loop,
         });
         self.scope = self.outline.scopes.len();
-        let (early_blocks, targets) = Default::default();
-        self.outline.scopes.push(Scope { entrance, early_blocks, targets, kept, outer_loop, length: 0 });
+        let (early_blocks, targets, instrs, vast) = Default::default();
+        self.outline.scopes.push(Scope { entrance, early_blocks, targets, kept, outer_loop, instrs, vast });
         self.mark(Goal::Scope(self.scope));
     }
 
@@ -195,9 +193,8 @@ impl Restructurer<'_, '_, '_> {
 
     fn open(&mut self, index: usize, label: Label) {
         let instr = self.input[index];
-        let (base, start) =
-            (self.operands.height() - self.operands.code.arity(instr.op).0, self.operands.code.instrs.len());
-        self.open.push(Nesting { base, outer: self.scope, body: self.scope, pending_else: None, start });
+        let base = self.operands.height() - self.operands.code.arity(instr.op).0;
+        self.open.push(Nesting { base, outer: self.scope, body: self.scope, pending_else: None });
         if !self.outline.has_site[label.index()] {
             return self.operands.copy(index);
         }
@@ -242,12 +239,13 @@ impl Restructurer<'_, '_, '_> {
         self.operands.park_in(&locals);
         self.resume_here(Goal::Scope(self.outline.scopes.len()));
         self.operands.bring_back(base, |_, _| {});
-        self.innermost().start = self.operands.code.instrs.len();
+        let start = self.operands.code.instrs.len();
         self.operands.copy(index);
         self.operands.park_in(&locals);
         let kept = locals.into_iter().filter(|&local| is_relaxed(self.operands.code, local)).collect();
         self.start_scope(Entrance::Loop(label), kept);
-        self.outline.scopes[self.scope].length = self.ends[label.index()] as usize - index;
+        self.outline.scopes[self.scope].instrs.start = start;
+        self.innermost().body = self.scope;
     }
 
     fn entrance_locals(&mut self, types: &[ValType]) -> Vec<Local> {
@@ -330,16 +328,12 @@ impl Restructurer<'_, '_, '_> {
         if self.start_else(label) {
             self.operands.fetch(construct.results.into());
         }
-        let Nesting { base, outer, start, .. } = self.open.pop().expect(VALIDATED);
+        let Nesting { base, outer, body, .. } = self.open.pop().expect(VALIDATED);
         self.scope = outer;
         match construct.form {
             _ if !self.outline.has_site[label.index()] || label == Label::FUNCTION => {}
             Form::Block => self.outline.scopes[outer].early_blocks.push(label),
-            Form::Loop => {
-                let loops = &mut self.outline.loops;
-                loops.truncate(loops.partition_point(|inner| inner.start < start));
-                loops.push(start..self.operands.code.instrs.len());
-            }
+            Form::Loop => self.outline.scopes[body].instrs.end = self.operands.code.instrs.len(),
             _ => {}
         }
         self.operands.end_arm(base, self.input[index]);

@@ -26,7 +26,7 @@ use crate::ir::{Form, Label, Local, Op, Opcode};
 /// the sites of nested scopes at every level would be quadratic.
 const LONGEST_LISTED: usize = 10;
 /// V8 accepts 65,520 entries in a `br_table`.
-const LARGEST_TABLE: u32 = 50_000;
+pub const LARGEST_TABLE: u32 = 50_000;
 
 /// What a `catch_all` notes when it cannot keep what it caught.
 const FOREIGN: i32 = -1;
@@ -56,6 +56,9 @@ impl<'e> Emitter<'e, '_, '_> {
             [Target { resume: Some(label), .. }] if next == Some(Op::End(label)) => Some(label),
             _ => None,
         };
+        if let Some(vast) = &this.vast {
+            self.open_vast(scope, vast);
+        }
         for &label in this.early_blocks.iter().rev().filter(|&&label| Some(label) != self.omitted) {
             self.code.push(Op::Open(label));
         }
@@ -83,8 +86,16 @@ impl<'e> Emitter<'e, '_, '_> {
         if let Some(tagged) = tagged {
             self.code.emit(|code| tagged.enter(code, !targets.is_empty()));
         }
+        if let Some(vast) = &self.outline.scopes[scope].vast {
+            self.pop_segment(&common);
+            self.zero(&layout.cleared);
+            self.dispatch_vast(scope, vast);
+            self.code.push(Op::End(rewinding));
+            return;
+        }
         // A handler is entered by a throw, which follows a block of its own.
-        let blocks: Vec<_> = targets.iter().map(|target| target.resume.unwrap_or_else(|| self.open_block())).collect();
+        let blocks: Vec<_> =
+            targets.iter().map(|target| target.resume.unwrap_or_else(|| self.open_block(BlockType::Empty))).collect();
         let (routes, stops) = self.routes(scope, &blocks);
 
         self.pop_segment(&common);
@@ -107,10 +118,6 @@ impl<'e> Emitter<'e, '_, '_> {
         self.code.push(Op::End(rewinding));
     }
 
-    fn open_block(&mut self) -> Label {
-        self.code.open(Form::Block, BlockType::Empty)
-    }
-
     /// Where a rewind goes once the scope's common segment is popped. It opens a block for each stop on the way.
     fn routes(&mut self, scope: usize, blocks: &[Label]) -> (Vec<Route>, Vec<Stop<'e>>) {
         let (layout, targets) = (self.layout, &self.outline.scopes[scope].targets);
@@ -121,7 +128,7 @@ impl<'e> Emitter<'e, '_, '_> {
             if group.locals.is_empty() {
                 first_routes.extend(routes);
             } else {
-                let block = self.open_block();
+                let block = self.open_block(BlockType::Empty);
                 first_routes.push((routes[0].0.start..routes[routes.len() - 1].0.end, block));
                 stops.push(Stop { block, group, routes });
             }

@@ -39,6 +39,8 @@ const MOST_BIASED: usize = 40;
 const FEWEST_SHARED: usize = 3;
 /// How many zeroings are considered for that, which keeps the work linear.
 const CANDIDATES: usize = 48;
+/// In a vast loop, each exit costs slots on the engine's stack. So this many sites repeat a zeroing, and none builds on another.
+const MOST_REPEATING: u32 = 2;
 
 /// One step on the way out, after which an unwind goes on to the step's parent.
 struct Exit {
@@ -48,13 +50,25 @@ struct Exit {
     frame_size: u32,
     /// How many sites and other exits lead here.
     users: u32,
-    /// `None` for one that only one site uses, which is written at that site.
+    /// The scope at whose end it is written: the function, or a vast loop.
+    home: usize,
+    /// Whether it is written at its sites instead.
+    is_at_sites: bool,
+    /// Present once its home has started.
     block: Option<Label>,
+}
+
+impl Exit {
+    fn new(action: Action, parent: usize, frame_size: u32, home: usize) -> Self {
+        Self { action, parent, frame_size, users: 0, home, is_at_sites: false, block: None }
+    }
 }
 
 enum Action {
     Save(Segment),
     Zero(LocalSet),
+    /// The last in a vast loop, which seems to lead back to its start.
+    Decoy(Label),
 }
 
 #[derive(Default)]
@@ -69,9 +83,21 @@ pub struct Exits {
 impl Exits {
     fn add(&mut self, action: Action, size: u32, parent: usize) -> usize {
         self.all[parent].users += 1;
-        let frame_size = self.all[parent].frame_size + size;
-        self.all.push(Exit { action, parent, frame_size, users: 0, block: None });
+        let Exit { frame_size, home, .. } = self.all[parent];
+        self.all.push(Exit::new(action, parent, frame_size + size, home));
         self.all.len() - 1
+    }
+
+    /// Marks the exits that are not worth a block.
+    fn move_to_sites(&mut self) {
+        for exit in &mut self.all[1..] {
+            let may_repeat = exit.home > 0 && matches!(exit.action, Action::Zero(_));
+            exit.is_at_sites = exit.users <= if may_repeat { MOST_REPEATING } else { 1 };
+        }
+        for child in 1..self.all.len() {
+            let parent = self.all[child].parent;
+            self.all[parent].is_at_sites = false;
+        }
     }
 
     /// Adds an exit for each set that is not empty. It zeroes some of the set, and leaves the rest to its parent.
@@ -83,9 +109,10 @@ impl Exits {
         let mut sets: Vec<_> = sets.filter(|set| !set.is_empty()).map(|set| (set.len(), set)).collect();
         sets.sort_by_key(|&(len, _)| len);
         let (mut exits, mut added) = (FxHashMap::default(), Vec::<(usize, &LocalSet, usize)>::new());
+        let considered = if self.all[save].home == 0 { CANDIDATES } else { 0 };
         for (len, set) in sets {
             exits.entry(set).or_insert_with(|| {
-                let mut candidates = added.iter().rev().take(CANDIDATES).filter(|(len, ..)| *len >= FEWEST_SHARED);
+                let mut candidates = added.iter().rev().take(considered).filter(|(len, ..)| *len >= FEWEST_SHARED);
                 let exit = match candidates.find(|(len, part, _)| part.shared_len(set) == *len) {
                     Some(&(_, part, parent)) => self.add(Action::Zero(set.without(part)), 0, parent),
                     None => self.add(Action::Zero(set.clone()), 0, save),
@@ -137,13 +164,16 @@ impl Emitter<'_, '_, '_> {
                 return 0;
             }
         }
-        let mut has_block = vec![true; self.exits.all.len()];
-        self.exits.of_site.iter().for_each(|&exit| has_block[exit] = exit == 0 || self.exits.all[exit].users > 1);
-        let ty = if self.numbers_sites() { BlockType::Result(ValType::I32) } else { BlockType::Empty };
-        for (exit, has_block) in self.exits.all.iter_mut().zip(has_block) {
-            exit.block = has_block.then(|| self.code.open(Form::Block, ty));
-        }
+        self.exits.move_to_sites();
+        self.open_exits_in(0);
         frame_size
+    }
+
+    pub fn open_exits_in(&mut self, home: usize) {
+        let ty = if self.numbers_sites() { BlockType::Result(ValType::I32) } else { BlockType::Empty };
+        for exit in self.exits.all.iter_mut().filter(|exit| exit.home == home && !exit.is_at_sites) {
+            exit.block = Some(self.code.open(Form::Block, ty));
+        }
     }
 
     fn plan_exits(&mut self) {
@@ -151,11 +181,15 @@ impl Emitter<'_, '_, '_> {
         let segment = self.segment(&layout.scopes[0].common, true);
         let tag_size = |_| self.owner_segment().size + self.context.abi.buffer.size_of([ValType::I32].into_iter());
         let frame_size = segment.size + self.tagged.map_or(0, tag_size);
-        self.exits.all.push(Exit { action: Action::Save(segment), parent: 0, frame_size, users: 0, block: None });
+        self.exits.all.push(Exit::new(Action::Save(segment), 0, frame_size, 0));
         self.exits.of_site = vec![0; outline.sites.len()];
 
         let mut of_scope = vec![0; outline.scopes.len()];
         for (index, (scope, layout)) in outline.scopes.iter().zip(&layout.scopes).enumerate() {
+            if let Some(vast) = &scope.vast {
+                of_scope[index] = self.exits.add(Action::Decoy(vast.label), 0, of_scope[index]);
+                self.exits.all[of_scope[index]].home = index;
+            }
             let common = if index == 0 { 0 } else { self.add_save(&layout.common, of_scope[index]) };
             for group in &layout.groups {
                 let save = self.add_save(&group.locals, common);
@@ -188,6 +222,7 @@ impl Emitter<'_, '_, '_> {
         match action {
             Action::Save(segment) => self.push_segment(segment),
             Action::Zero(locals) => self.zero(locals),
+            Action::Decoy(label) => self.decoy_to(*label),
         }
     }
 
@@ -234,28 +269,34 @@ impl Emitter<'_, '_, '_> {
         matches!(op, Op::Return | Op::Br(_) | Op::Unreachable) && self.code.arity(op).0 == 0
     }
 
-    /// Goes just before the function's `end`.
-    pub fn close_exits(&mut self, end: Origin) {
+    /// Writes the exits of the function or of a vast loop, where nothing falls through to them.
+    pub fn close_exits_in(&mut self, home: usize) {
         let exits = std::mem::take(&mut self.exits.all);
-        if exits.is_empty() {
-            return;
-        }
-        if self.code.instrs.last().is_some_and(|last| last.op.continues()) {
-            self.code.push_at(Op::Return, end.serving());
-        }
-        let mut closing = exits.iter().rev().filter_map(|exit| Some((exit, exit.block?))).peekable();
-        while let Some((exit, block)) = closing.next() {
+        let own = exits.iter().enumerate().rev().filter(|(_, exit)| exit.home == home);
+        let mut closing = own.filter_map(|(index, exit)| Some((index, exit, exit.block?))).peekable();
+        while let Some((index, exit, block)) = closing.next() {
             self.code.push(Op::End(block));
-            let next = closing.peek().map(|next| next.1);
             let addend = self.identity.unwrap_or(0) - self.bias();
-            if next.is_none() && addend != 0 {
+            if index == 0 && addend != 0 {
                 self.code.push(Op::I32(addend)).numeric(Opcode::I32Add);
             }
             self.perform(&exit.action);
-            if let Some(parent) = exits[exit.parent].block.filter(|&parent| next.is_some_and(|next| next != parent)) {
-                self.code.push(Op::Br(parent));
+            if index > 0 && closing.peek().is_none_or(|next| next.0 != exit.parent) {
+                self.code.push(Op::Br(exits[exit.parent].block.expect("an exit with a child has a block")));
             }
         }
+        self.exits.all = exits;
+    }
+
+    /// Goes just before the function's `end`.
+    pub fn close_exits(&mut self, end: Origin) {
+        if self.exits.all.is_empty() {
+            return;
+        }
+        if self.is_reachable() {
+            self.code.push_at(Op::Return, end.serving());
+        }
+        self.close_exits_in(0);
         if let Some(tagged) = self.tagged {
             self.push_segment(&self.owner_segment());
             self.code.emit(|code| tagged.leave(code));
