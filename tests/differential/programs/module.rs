@@ -135,6 +135,7 @@ fn declarations(plan: &Plan, rng: &mut Rng, pausing: Pausing) -> Vec<String> {
     fields.push(pause.replace("(type $pause)", &format!("(type $s{})", plan.import())));
     if !plan.tags.is_empty() {
         fields.push(r#"(tag $raised) (func $throws (export "raise") (throw $raised))"#.to_owned());
+        fields.push("(func $fail (param i32) (call $note (call $pause (local.get 0))) (throw $raised))".to_owned());
     }
     fields.extend(plan.tags.iter().enumerate().map(|(tag, types)| format!("(tag $t{tag} {})", list("param", types))));
 

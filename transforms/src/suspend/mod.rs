@@ -30,6 +30,7 @@ mod abi;
 mod asserts;
 mod buffer;
 mod changing_slots;
+mod dead_ends;
 mod function;
 mod helpers;
 mod identities;
@@ -44,6 +45,7 @@ use crate::ir::{Body, FuncId, Module, limits};
 use crate::progress::{Observer, Phase, Tracker};
 use crate::{Error, Globals, InstrumentedFunction};
 use abi::Abi;
+use dead_ends::DeadEnds;
 use function::Context;
 use helpers::Helpers;
 use strategy::Tactics;
@@ -108,6 +110,7 @@ pub fn instrument(
         entry_takers: &entry_takers,
         in_place: &in_place,
         recursive: &reach::recursive(module),
+        dead_ends: &DeadEnds::new(module),
         tactics,
         multi_value: !settings.without_multi_value,
         shares_buffer: settings.globals != Globals::Private,

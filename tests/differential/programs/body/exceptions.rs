@@ -1,6 +1,6 @@
 //! Throwing and catching, in both dialects.
 
-use super::{Body, Dialect, Kind, Type, list};
+use super::{Body, Dialect, I32, Kind, Type, list};
 
 impl Body<'_> {
     pub(super) fn throw(&mut self) {
@@ -10,6 +10,10 @@ impl Body<'_> {
             (Dialect::Legacy, Some(depth)) if body.rng.u8(..4) > 0 => body.emit(format!("rethrow {}", depth + 1)),
             (Dialect::Standard, _) if body.rng.u8(..3) == 0 => body.emit("local.get $exception br_on_null 0 throw_ref"),
             _ if body.rng.u8(..4) == 0 => body.emit("call $raise unreachable"),
+            _ if body.pauses && body.rng.bool() => {
+                body.value(I32);
+                body.emit("call $fail unreachable");
+            }
             _ => {
                 body.values(&body.plan.tags[tag]);
                 body.emit(format!("throw $t{tag}"));

@@ -54,6 +54,11 @@ pub struct OriginBody<'m, 'a> {
 }
 
 impl<'m, 'a> Code<'m, 'a> {
+    /// Whether debug info or a source map will say where its instructions came from.
+    pub fn has_source_lines(&self) -> bool {
+        self.origin_bodies.iter().any(|from| !from.body.origins().is_empty())
+    }
+
     /// The body that an instruction came from, and its offset there.
     pub(super) fn trace(&self, origin: Origin) -> Option<(&OriginBody<'m, 'a>, u32)> {
         let position = Some(origin.position()).filter(|&position| position != 0)?;

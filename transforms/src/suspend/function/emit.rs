@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use wasm_encoder::{BlockType, ValType};
 
 use super::layout::Layout;
-use super::outline::{Goal, Outline};
+use super::outline::{Echo, Goal, Outline};
 use super::renewal;
 use super::temporaries::{Temporaries, is_relaxed};
 use super::unwind::Exits;
@@ -28,6 +28,8 @@ pub struct Emitter<'e, 'm, 'a> {
     pub tagged: Option<Tagged>,
     pub identity: Option<i32>,
     pub exits: Exits,
+    /// Those that are still to be copied.
+    echoes: &'e [Echo],
     /// The early block that the last dispatch left out, since it would end at once.
     pub omitted: Option<Label>,
     /// For each `try` whose present handler may have lost what it caught, the local that tells.
@@ -64,6 +66,7 @@ pub fn emit(
         tagged,
         identity,
         exits,
+        echoes: &outline.echoes,
         omitted,
         caught,
         vast_loops,
@@ -86,7 +89,7 @@ pub fn emit(
     let Emitter { code, uses_private_tag, .. } = emitter;
     code.instrs.push(end);
     code.locals[code.params..].iter_mut().for_each(|ty| *ty = nullable(*ty));
-    Instrumented { sites: outline.sites.len(), frame_size, uses_private_tag }
+    Instrumented { sites: outline.sites.len() + outline.echoes.len(), frame_size, uses_private_tag }
 }
 
 impl Emitter<'_, '_, '_> {
@@ -101,6 +104,12 @@ impl Emitter<'_, '_, '_> {
                 Op::End(label) if self.vast_loops.last().is_some_and(|open| open.label == label) => self.close_vast(),
                 Op::Br(label) => instr.op = Op::Br(self.through_gate(label)),
                 Op::BrIf(label) => instr.op = Op::BrIf(self.through_gate(label)),
+                // It follows a final site, which has already left.
+                Op::Unreachable if !self.is_reachable() => continue,
+                Op::Unreachable if let Some(site) = self.take_echo() => {
+                    self.leave_site(site);
+                    continue;
+                }
                 Op::Catch(label, _) => _ = self.caught.remove(&label),
                 Op::Rethrow(label) => self.trap_if_lost(label),
                 _ => {}
@@ -110,6 +119,14 @@ impl Emitter<'_, '_, '_> {
                 self.assert_non_null(local);
             }
         }
+    }
+
+    /// The site that the call which was just copied echoes. Every other call of its callee is a site.
+    fn take_echo(&mut self) -> Option<usize> {
+        self.echoes
+            .first()
+            .filter(|echo| self.code.instrs.last().is_some_and(|last| last.op == Op::call(echo.callee)))?;
+        self.echoes.split_off_first().map(|echo| echo.site)
     }
 
     /// Whether an instruction has moved: a block that holds a site opens at the start of its scope.

@@ -22,6 +22,7 @@ mod vast;
 use rustc_hash::FxHashMap;
 
 use super::abi::Abi;
+use super::dead_ends::DeadEnds;
 use super::helpers::Helpers;
 use super::strategy::Tactics;
 use super::tail_calls::Tagged;
@@ -42,6 +43,7 @@ pub struct Context<'c> {
     /// Functions that save their frames without calling helpers.
     pub in_place: &'c FunctionSet,
     pub recursive: &'c PerFunction<bool>,
+    pub dead_ends: &'c DeadEnds,
     pub tactics: Tactics,
     pub multi_value: bool,
     /// Whether other modules write frames among ours.

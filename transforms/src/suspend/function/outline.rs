@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::vast::Vast;
-use crate::ir::{Label, Local};
+use crate::ir::{FuncId, Label, Local};
 
 /// In instructions. In a shorter loop, an engine's register allocator undoes what a rewind's edges do to it.
 const LONG_LOOP: usize = 1000;
@@ -14,10 +14,19 @@ pub struct Site {
     pub arguments: u32,
     pub repeats_arguments: bool,
     pub may_leave_module: bool,
+    /// Whether its call comes back only in an unwind.
+    pub is_final: bool,
     /// Whether its last two arguments are a table entry and the index that it came from.
     pub passes_table_entry: bool,
     /// The locals from which a rewind recomputes the operands that matter.
     pub operand_sources: Vec<Local>,
+}
+
+/// A call that unwinds as if it were an earlier final site with the same callee, where a rewind then resumes it.
+#[derive(Clone, Copy)]
+pub struct Echo {
+    pub callee: FuncId,
+    pub site: usize,
 }
 
 /// A construct that cannot be opened early, so that a rewind has to pass through its start.
@@ -82,6 +91,8 @@ pub enum Goal {
 #[derive(Default)]
 pub struct Outline {
     pub sites: Vec<Site>,
+    /// In the order of the code.
+    pub echoes: Vec<Echo>,
     /// Each comes before the scopes inside it. The first is the function.
     pub scopes: Vec<Scope>,
     /// The call of each site and the first instruction of each scope, in the order of the code.

@@ -52,7 +52,10 @@ struct Restructurer<'r, 'm, 'a> {
 }
 
 /// An early block keeps its `Open` where that was, for now. One that is added has none.
-pub fn restructure(code: &mut Code, Survey { sites, has_site, ends, handlers }: Survey) -> (Outline, Temporaries) {
+pub fn restructure(
+    code: &mut Code,
+    Survey { sites, echoes, has_site, ends, handlers }: Survey,
+) -> (Outline, Temporaries) {
     let input = code.take();
     let mut has_else = vec![false; ends.len()];
     for instr in &input {
@@ -61,7 +64,7 @@ pub fn restructure(code: &mut Code, Survey { sites, has_site, ends, handlers }: 
         }
     }
     let open = vec![Nesting { base: 0, outer: 0, body: 0, pending_else: None }];
-    let (outline, operands) = (Outline { sites, has_site, ..Outline::default() }, Operands::new(&input, code));
+    let (outline, operands) = (Outline { sites, echoes, has_site, ..Outline::default() }, Operands::new(&input, code));
     let mut this = Restructurer { input: &input, ends, handlers, has_else, outline, operands, open, scope: 0 };
     this.start_scope(Entrance::FallsIn, Vec::new());
 

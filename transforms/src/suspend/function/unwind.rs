@@ -207,6 +207,7 @@ impl Emitter<'_, '_, '_> {
                 }
             }
         }
+        outline.echoes.iter().for_each(|echo| self.exits.all[self.exits.of_site[echo.site]].users += 1);
     }
 
     fn add_save(&mut self, locals: &LocalSet, parent: usize) -> usize {
@@ -226,41 +227,49 @@ impl Emitter<'_, '_, '_> {
         }
     }
 
+    /// `Nop` if frames have none.
+    fn number_of(&self, site: usize) -> Op {
+        if self.numbers_sites() { Op::I32(self.bias() + self.layout.site_numbers[site] as i32) } else { Op::Nop }
+    }
+
     /// Goes after the call.
     pub fn test_for_unwind(&mut self, site: usize) {
         if self.exits.untested {
             return;
         }
-        let exits = std::mem::take(&mut self.exits.all);
-        let number =
-            if self.numbers_sites() { Op::I32(self.bias() + self.layout.site_numbers[site] as i32) } else { Op::Nop };
-        let next = self.input[self.outline.sites[site].at as usize + 1].op;
-        match exits.get(self.exits.of_site[site]) {
-            Some(Exit { block: None, action, parent, .. }) => {
-                self.get_state();
-                let unwinding = self.open_if();
-                self.perform(action);
-                self.code
-                    .push(number)
-                    .push(Op::Br(exits[*parent].block.expect("an exit with a child has a block")))
-                    .push(Op::End(unwinding));
-            }
-            Some(Exit { block: Some(block), .. })
-                if self.context.tactics.favours_speed && !number.is_nop() && next != Op::Unreachable =>
-            {
-                self.get_state();
-                let unwinding = self.open_if();
-                self.code.push(number).push(Op::Br(*block)).push(Op::End(unwinding));
-            }
-            exit => {
-                self.code.push(number);
-                self.get_state();
-                self.code.push(Op::BrIf(exit.and_then(|exit| exit.block).unwrap_or(Label::FUNCTION)));
-                if !number.is_nop() && !self.ignores_stack(next) {
-                    self.code.push(Op::Drop);
-                }
+        if self.outline.sites[site].is_final {
+            return self.leave_site(site);
+        }
+        let (number, next) = (self.number_of(site), self.input[self.outline.sites[site].at as usize + 1].op);
+        let exit = self.exits.all.get(self.exits.of_site[site]);
+        let is_worth_an_arm = self.context.tactics.favours_speed && !number.is_nop() && next != Op::Unreachable;
+        if exit.is_some_and(|exit| exit.is_at_sites || is_worth_an_arm) {
+            self.get_state();
+            let unwinding = self.open_if();
+            self.leave_site(site);
+            self.code.push(Op::End(unwinding));
+        } else {
+            let block = exit.and_then(|exit| exit.block).unwrap_or(Label::FUNCTION);
+            self.code.push(number);
+            self.get_state();
+            self.code.push(Op::BrIf(block));
+            if !number.is_nop() && !self.ignores_stack(next) {
+                self.code.push(Op::Drop);
             }
         }
+    }
+
+    /// Starts on the way out, where the state is known to be unwinding.
+    pub fn leave_site(&mut self, site: usize) {
+        let exits = std::mem::take(&mut self.exits.all);
+        let block = match exits.get(self.exits.of_site[site]) {
+            Some(Exit { is_at_sites: true, action, parent, .. }) => {
+                self.perform(action);
+                exits[*parent].block
+            }
+            exit => exit.and_then(|exit| exit.block),
+        };
+        self.code.push(self.number_of(site)).push(block.map_or(Op::Return, Op::Br));
         self.exits.all = exits;
     }
 
