@@ -29,7 +29,7 @@ use wasm_encoder::{ExportKind, GlobalType, MemoryType, RefType, TableType, ValTy
 pub use access::{load, store};
 pub use body::{Annotation, Body, OriginRun};
 use body::{index_at, operator_at};
-pub use code::{Address, Code, Form, Instr, Label, Local, Op, Opcode, Origin, Purity, Stack};
+pub use code::{Address, Code, Construct, Form, Instr, Label, Local, Op, Opcode, Origin, Purity, Stack};
 pub use constant::Constant;
 pub use demangle::demangle;
 pub use ids::{FuncId, PerFunction, TypeId};

@@ -50,7 +50,7 @@ impl Strategy {
     }
 
     pub(crate) fn tactics(self, level: OptLevel) -> Tactics {
-        let scoped = Tactics::SHARED.in_scopes();
+        let scoped = Tactics { zeroes_outer_segments: true, ..Tactics::SHARED.in_scopes() };
         match (self, level) {
             (Self::Shared, _) => Tactics::SHARED,
             (Self::Scoped, OptLevel::Os | OptLevel::Oz) => scoped,
@@ -71,6 +71,8 @@ pub struct Tactics {
     /// Whether a local that is dead at the start of a scope is restored inside that scope.
     pub restores_in_scopes: bool,
     pub zeroes: Zeroes,
+    /// Whether a site in a long loop also zeroes what is restored before the loop.
+    pub zeroes_outer_segments: bool,
     pub frames: Frames,
     pub in_place: InPlace,
     /// Whether a site sets its number only once it is unwinding, and the runtime calls no controls.
@@ -109,6 +111,7 @@ impl Tactics {
     pub const SHARED: Self = Self {
         restores_in_scopes: false,
         zeroes: Zeroes::None,
+        zeroes_outer_segments: false,
         frames: Frames::Bounded,
         in_place: InPlace::Nowhere,
         favours_speed: false,

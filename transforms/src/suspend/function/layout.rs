@@ -192,7 +192,9 @@ impl<'p> Planner<'p> {
             for &target in &group.targets {
                 zeroed[target] = saved.without(&needs[target]);
                 let this = &self.outline.scopes[scope];
-                if this.is_long_loop() || matches!(this.targets[target].goal, Goal::Scope(_)) {
+                let spares_registers =
+                    this.vast.is_some() || (self.tactics.zeroes_outer_segments && this.is_long_loop());
+                if spares_registers || matches!(this.targets[target].goal, Goal::Scope(_)) {
                     // Otherwise they would be alive throughout the inner scope, or in every case of an interpreter.
                     zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
                 }

@@ -97,6 +97,6 @@ pub struct Outline {
     pub scopes: Vec<Scope>,
     /// The call of each site and the first instruction of each scope, in the order of the code.
     pub marks: Vec<(u32, Goal)>,
-    /// For each label of the input, whether its construct holds a site.
+    /// For each label of the input, whether its construct holds a site, or is a block that ends where a rewind arrives.
     pub has_site: Vec<bool>,
 }

@@ -26,7 +26,7 @@ use super::operands::{Operand, Operands};
 use super::outline::{Entrance, Exception, Goal, Outline, Scope, Target, Thrown};
 use super::survey::{Handler, Survey};
 use super::temporaries::{Purpose, Temporaries, is_relaxed};
-use crate::ir::{Code, Form, Instr, Label, Local, Op, Opcode, VALIDATED, is_defaultable};
+use crate::ir::{Code, Construct, Form, Instr, Label, Local, Op, Opcode, VALIDATED, is_defaultable};
 
 /// A construct that is being copied.
 struct Nesting {
@@ -140,9 +140,27 @@ impl Restructurer<'_, '_, '_> {
 
     /// Marks the place where a rewind for `goal` arrives. The stack must be clear.
     fn resume_here(&mut self, goal: Goal) {
-        let label = self.operands.code.add_construct(Form::Block, BlockType::Empty);
-        self.end_early_block(label);
+        let label = self.block_just_ended().unwrap_or_else(|| {
+            let label = self.operands.code.add_construct(Form::Block, BlockType::Empty);
+            self.end_early_block(label);
+            label
+        });
         self.outline.scopes[self.scope].targets.push(Target { resume: Some(label), goal });
+    }
+
+    /// A plain block that ends right here will do for that. It opens early, if it did not already.
+    fn block_just_ended(&mut self) -> Option<Label> {
+        let code = &*self.operands.code;
+        let Op::End(label) = code.instrs.iter().rev().map(|instr| instr.op).find(|op| !op.is_nop())? else {
+            return None;
+        };
+        if !matches!(code.construct(label), Construct { form: Form::Block, ty: BlockType::Empty, .. }) {
+            return None;
+        }
+        if self.outline.has_site.get_mut(label.index()).is_some_and(|is_early| !std::mem::replace(is_early, true)) {
+            self.outline.scopes[self.scope].early_blocks.push(label);
+        }
+        Some(label)
     }
 
     fn site(&mut self, index: usize, site: usize) {
