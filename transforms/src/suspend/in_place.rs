@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 
 use super::strategy::InPlace;
-use crate::analysis::{Analysis, FunctionSet, Reason, Runtime};
-use crate::ir::{FuncId, Module};
+use crate::analysis::{Analysis, Reason, Runtime};
+use crate::ir::{FuncId, Module, PerFunction};
 
 /// How many any module may have.
 const LEAST: usize = 12;
@@ -15,18 +15,40 @@ const LEAST: usize = 12;
 const BYTES_NEAR_RUNTIME: usize = 30_000;
 const BYTES_NEAR_ANY_SOURCE: usize = 5_000;
 
-pub fn choose(module: &Module, analysis: &Analysis, reach: InPlace) -> FunctionSet {
+/// How a function saves its frame, from the smallest code to the quickest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Saving {
+    ThroughHelpers,
+    InPlace,
+    /// Each site has the whole way out to itself, and a rewind computes no argument that the callee ignores.
+    AtEachSite,
+}
+
+pub fn choose(module: &Module, analysis: &Analysis, reach: InPlace) -> PerFunction<Saving> {
     let sources = |is_source: &dyn Fn(FuncId) -> bool| module.functions.ids().filter(|&id| is_source(id)).collect();
     let runtime = || sources(&|id| analysis.runtime(id) == Some(Runtime::Top));
     let imports = || sources(&|id| analysis.reason(id) == Some(Reason::Blocks));
-    let (queues, bytes_for_each): (Vec<VecDeque<_>>, _) = match reach {
-        InPlace::Nowhere => return FunctionSet::default(),
-        InPlace::NearRuntime => (vec![runtime()], BYTES_NEAR_RUNTIME),
-        InPlace::NearAnySource => (vec![runtime(), imports()], BYTES_NEAR_ANY_SOURCE),
-    };
-    let most = LEAST + module.bodies().map(|(_, body)| body.bytes().len()).sum::<usize>() / bytes_for_each;
+    let code_bytes = module.bodies().map(|(_, body)| body.bytes().len()).sum::<usize>();
+    let [few, many] = [BYTES_NEAR_RUNTIME, BYTES_NEAR_ANY_SOURCE].map(|bytes| LEAST + code_bytes / bytes);
 
-    let (mut chosen, mut is_seen) = (FunctionSet::default(), module.functions.map(|_| false));
+    let mut savings = module.functions.map(|_| Saving::ThroughHelpers);
+    let mut grant = |queues, most, saving| {
+        nearest(module, analysis, queues, most).into_iter().for_each(|id| savings[id] = saving);
+    };
+    match reach {
+        InPlace::Nowhere => {}
+        InPlace::NearRuntime => grant(vec![runtime()], few, Saving::InPlace),
+        InPlace::NearAnySource => {
+            grant(vec![runtime(), imports()], many, Saving::InPlace);
+            grant(vec![runtime()], few, Saving::AtEachSite);
+        }
+    }
+    savings
+}
+
+/// The first instrumented functions on the way up from the sources in each queue in turn.
+fn nearest(module: &Module, analysis: &Analysis, queues: Vec<VecDeque<FuncId>>, most: usize) -> Vec<FuncId> {
+    let (mut chosen, mut is_seen) = (Vec::new(), module.functions.map(|_| false));
     for mut queue in queues {
         while let Some(function) = queue.pop_front().filter(|_| chosen.len() < most) {
             if !std::mem::replace(&mut is_seen[function], true) {

@@ -92,7 +92,7 @@ pub fn instrument(
     observer: &Observer,
 ) -> Result<Vec<InstrumentedFunction>, Error> {
     let functions = module.functions_where(|id, _| analysis.is_instrumented(id));
-    let in_place = in_place::choose(module, analysis, tactics.in_place);
+    let savings = in_place::choose(module, analysis, tactics.in_place);
     let controls = abi.define_controls(module)?;
     if tactics.favours_speed || module.task_buffers.is_some() {
         abi.expand_controls(module, analysis, &controls);
@@ -108,7 +108,7 @@ pub fn instrument(
         tagged: &tail_calls.add_forwarders(module, &abi, &helpers)?,
         identities: &identities::assign(module, &identified),
         entry_takers: &entry_takers,
-        in_place: &in_place,
+        savings: &savings,
         recursive: &reach::recursive(module),
         dead_ends: &DeadEnds::new(module),
         tactics,

@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use wasm_encoder::{BlockType, ValType};
 
+use super::exits::Exits;
 use super::layout::Layout;
 use super::outline::{Echo, Goal, Outline};
 use super::renewal;
 use super::temporaries::{Temporaries, is_relaxed};
-use super::unwind::Exits;
 use super::vast::OpenLoop;
 use super::{Context, Instrumented};
 use crate::analysis::LocalSet;

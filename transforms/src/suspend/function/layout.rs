@@ -26,6 +26,7 @@ use super::outline::{Goal, Outline, Target};
 use super::renewal;
 use crate::analysis::LocalSet;
 use crate::ir::{Code, Label, Local};
+use crate::suspend::in_place::Saving;
 use crate::suspend::strategy::{Frames, Tactics, Zeroes};
 
 pub struct Layout {
@@ -35,7 +36,7 @@ pub struct Layout {
     pub renewed: FxHashMap<Label, LocalSet>,
     /// The most locals that one site needs.
     pub most_live: usize,
-    pub is_in_place: bool,
+    pub saving: Saving,
 }
 
 pub struct ScopeLayout {
@@ -68,7 +69,8 @@ impl Layout {
     }
 }
 
-pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics, is_in_place: bool) -> Layout {
+pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics, saving: Saving) -> Layout {
+    let is_in_place = saving >= Saving::InPlace;
     // Exact frames can take space in the square of the function's size. Sharing more bounds it,
     // and is all that is left to do if liveness has already given up.
     let budget = code.instrs.len() + 256;
@@ -83,7 +85,7 @@ pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics, is_i
         site_numbers: vec![0; outline.sites.len()],
         renewed: renewal::plan(code, outline, live),
         most_live: live.sites.iter().map(LocalSet::len).max().unwrap_or(0) + live.everywhere.len(),
-        is_in_place,
+        saving,
     };
     layout.scopes[0].common.add_all(&live.everywhere);
     number_sites(outline, &mut layout);

@@ -1,10 +1,11 @@
 //! Instruments one function, knowing nothing of the others but which calls are sites.
 //!
 //! ```text
-//! survey → restructure (with operands) → vast → live → layout (with grouping and renewal) → emit (with unwind and rewind)
+//! survey → restructure (with operands) → vast → live → layout (with grouping and renewal) → emit (with exits, unwind and rewind)
 //! ```
 
 mod emit;
+mod exits;
 mod grouping;
 mod layout;
 mod live;
@@ -24,11 +25,15 @@ use rustc_hash::FxHashMap;
 use super::abi::Abi;
 use super::dead_ends::DeadEnds;
 use super::helpers::Helpers;
+use super::in_place::Saving;
 use super::strategy::Tactics;
 use super::tail_calls::Tagged;
 use crate::analysis::{Analysis, FunctionSet};
 use crate::ir::{Code, FuncId, PerFunction};
 use outline::Scope;
+
+/// With no more sites than this, every segment is as likely to be passed as the outermost.
+const FEW_SITES: usize = 4;
 
 /// What all functions share.
 pub struct Context<'c> {
@@ -40,8 +45,7 @@ pub struct Context<'c> {
     pub identities: &'c FxHashMap<FuncId, i32>,
     /// Functions that take a table entry for which null is an acceptable stand-in.
     pub entry_takers: &'c FunctionSet,
-    /// Functions that save their frames without calling helpers.
-    pub in_place: &'c FunctionSet,
+    pub savings: &'c PerFunction<Saving>,
     pub recursive: &'c PerFunction<bool>,
     pub dead_ends: &'c DeadEnds,
     pub tactics: Tactics,
@@ -62,12 +66,15 @@ pub fn instrument(context: &Context, code: &mut Code) -> Option<Instrumented> {
     if survey.sites.is_empty() && !context.tagged.contains_key(&code.function) {
         return None;
     }
-    let (mut outline, temporaries) = restructure::restructure(code, survey);
+    let saving = match context.savings[code.function] {
+        Saving::AtEachSite if survey.sites.len() + survey.echoes.len() > FEW_SITES => Saving::InPlace,
+        saving => saving,
+    };
+    let (mut outline, temporaries) = restructure::restructure(code, survey, saving == Saving::AtEachSite);
     vast::find(code, &mut outline);
     // Dead values that are carried around a long loop would take many times its time, and its share of the engine's stack.
     let tactics =
         if outline.scopes.iter().any(Scope::is_long_loop) { context.tactics.in_scopes() } else { context.tactics };
-    let is_in_place = context.in_place.contains(&code.function);
-    let layout = layout::plan(code, &outline, &live::solve(code, &outline), &tactics, is_in_place);
+    let layout = layout::plan(code, &outline, &live::solve(code, &outline), &tactics, saving);
     Some(emit::emit(context, code, &outline, &layout, temporaries))
 }

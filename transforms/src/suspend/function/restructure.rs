@@ -49,12 +49,15 @@ struct Restructurer<'r, 'm, 'a> {
     operands: Operands<'r, 'm, 'a>,
     open: Vec<Nesting>,
     scope: usize,
+    /// Whether arguments that a rewind does not need are computed before it arrives, although that takes more code.
+    parks_arguments: bool,
 }
 
 /// An early block keeps its `Open` where that was, for now. One that is added has none.
 pub fn restructure(
     code: &mut Code,
     Survey { sites, echoes, has_site, ends, handlers }: Survey,
+    parks_arguments: bool,
 ) -> (Outline, Temporaries) {
     let input = code.take();
     let mut has_else = vec![false; ends.len()];
@@ -65,7 +68,8 @@ pub fn restructure(
     }
     let open = vec![Nesting { base: 0, outer: 0, body: 0, pending_else: None }];
     let (outline, operands) = (Outline { sites, echoes, has_site, ..Outline::default() }, Operands::new(&input, code));
-    let mut this = Restructurer { input: &input, ends, handlers, has_else, outline, operands, open, scope: 0 };
+    let mut this =
+        Restructurer { input: &input, ends, handlers, has_else, outline, operands, open, scope: 0, parks_arguments };
     this.start_scope(Entrance::FallsIn, Vec::new());
 
     let (mut index, mut site) = (0, 0);
@@ -178,7 +182,7 @@ impl Restructurer<'_, '_, '_> {
             self.operands.park_in(&locals);
         }
         let returning = height - self.consumed_from(index, site);
-        self.operands.clear(returning, |height| !ignored.contains(&height));
+        self.operands.clear(returning, |height| self.parks_arguments || !ignored.contains(&height));
         self.resume_here(Goal::Site(site));
 
         let mut reads = Vec::new();

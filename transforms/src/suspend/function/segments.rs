@@ -11,6 +11,7 @@ use super::temporaries::{Purpose, is_strict};
 use crate::ir::{Local, Op, nullable};
 use crate::suspend::buffer::MOST_PER_HELPER;
 use crate::suspend::helpers::Helper;
+use crate::suspend::in_place::Saving;
 use crate::suspend::side_table::{self, Staleness};
 
 /// Beyond this many values, a helper's call costs little beside the copying.
@@ -71,7 +72,7 @@ impl Emitter<'_, '_, '_> {
             }
         }
         numbers.sort_by_key(|&value| self.type_of(value));
-        let inline = self.layout.is_in_place && is_common && numbers.len() <= MOST_IN_PLACE;
+        let inline = self.layout.saving >= Saving::InPlace && is_common && numbers.len() <= MOST_IN_PLACE;
         let runs = numbers.chunk_by(|&a, &b| inline || self.type_of(a) == self.type_of(b));
         let limit = if inline { usize::MAX } else { self.most_per_helper() };
         let mut chunks: SmallVec<[_; 2]> =

@@ -18,112 +18,22 @@
 //! Cranelift puts the moves for such a branch right behind it, so the normal path has to jump over them. Where speed
 //! matters, the test is `(if (global.get $state) (then (br $group_segment (i32.const 2))))`, whose arm goes out of line.
 
-use rustc_hash::FxHashMap;
 use wasm_encoder::{BlockType, ValType};
 
+use super::FEW_SITES;
 use super::emit::Emitter;
-use super::outline::{Goal, Site};
+use super::exits::{Action, Exit};
+use super::outline::Site;
 use super::segments::Segment;
 use super::temporaries::is_strict;
 use crate::analysis::LocalSet;
 use crate::ir::{Form, Label, Local, Op, Opcode, Origin};
 use crate::suspend::helpers::Helper;
-
-/// With no more sites than this, every segment is as likely to be passed as the outermost.
-const FEW_SITES: usize = 4;
+use crate::suspend::in_place::Saving;
 
 /// With these, a site's number still takes one byte.
 const BIAS: i32 = -63;
 const MOST_BIASED: usize = 40;
-/// To build on a zeroing of fewer locals would take more bytes than it saves.
-const FEWEST_SHARED: usize = 3;
-/// How many zeroings are considered for that, which keeps the work linear.
-const CANDIDATES: usize = 48;
-/// In a vast loop, each exit costs slots on the engine's stack. So this many sites repeat a zeroing, and none builds on another.
-const MOST_REPEATING: u32 = 2;
-
-/// One step on the way out, after which an unwind goes on to the step's parent.
-struct Exit {
-    action: Action,
-    parent: usize,
-    /// The bytes of its segment and of those around it.
-    frame_size: u32,
-    /// How many sites and other exits lead here.
-    users: u32,
-    /// The scope at whose end it is written: the function, or a vast loop.
-    home: usize,
-    /// Whether it is written at its sites instead.
-    is_at_sites: bool,
-    /// Present once its home has started.
-    block: Option<Label>,
-}
-
-impl Exit {
-    fn new(action: Action, parent: usize, frame_size: u32, home: usize) -> Self {
-        Self { action, parent, frame_size, users: 0, home, is_at_sites: false, block: None }
-    }
-}
-
-enum Action {
-    Save(Segment),
-    Zero(LocalSet),
-    /// The last in a vast loop, which seems to lead back to its start.
-    Decoy(Label),
-}
-
-#[derive(Default)]
-pub struct Exits {
-    /// Each comes after its parent. There are none if the function saves nothing and can just return.
-    all: Vec<Exit>,
-    of_site: Vec<usize>,
-    /// Whether the only site is followed by a return anyway, and has nothing to save.
-    untested: bool,
-}
-
-impl Exits {
-    fn add(&mut self, action: Action, size: u32, parent: usize) -> usize {
-        self.all[parent].users += 1;
-        let Exit { frame_size, home, .. } = self.all[parent];
-        self.all.push(Exit::new(action, parent, frame_size + size, home));
-        self.all.len() - 1
-    }
-
-    /// Marks the exits that are not worth a block.
-    fn move_to_sites(&mut self) {
-        for exit in &mut self.all[1..] {
-            let may_repeat = exit.home > 0 && matches!(exit.action, Action::Zero(_));
-            exit.is_at_sites = exit.users <= if may_repeat { MOST_REPEATING } else { 1 };
-        }
-        for child in 1..self.all.len() {
-            let parent = self.all[child].parent;
-            self.all[parent].is_at_sites = false;
-        }
-    }
-
-    /// Adds an exit for each set that is not empty. It zeroes some of the set, and leaves the rest to its parent.
-    fn add_zeroings<'s>(
-        &mut self,
-        sets: impl Iterator<Item = &'s LocalSet>,
-        save: usize,
-    ) -> FxHashMap<&'s LocalSet, usize> {
-        let mut sets: Vec<_> = sets.filter(|set| !set.is_empty()).map(|set| (set.len(), set)).collect();
-        sets.sort_by_key(|&(len, _)| len);
-        let (mut exits, mut added) = (FxHashMap::default(), Vec::<(usize, &LocalSet, usize)>::new());
-        let considered = if self.all[save].home == 0 { CANDIDATES } else { 0 };
-        for (len, set) in sets {
-            exits.entry(set).or_insert_with(|| {
-                let mut candidates = added.iter().rev().take(considered).filter(|(len, ..)| *len >= FEWEST_SHARED);
-                let exit = match candidates.find(|(len, part, _)| part.shared_len(set) == *len) {
-                    Some(&(_, part, parent)) => self.add(Action::Zero(set.without(part)), 0, parent),
-                    None => self.add(Action::Zero(set.clone()), 0, save),
-                };
-                added.push((len, set, exit));
-                exit
-            });
-        }
-        exits
-    }
-}
 
 impl Emitter<'_, '_, '_> {
     /// Whether frames have to say which site they belong to.
@@ -164,7 +74,11 @@ impl Emitter<'_, '_, '_> {
                 return 0;
             }
         }
-        self.exits.move_to_sites();
+        if self.layout.saving == Saving::AtEachSite {
+            self.exits.all.iter_mut().for_each(|exit| exit.is_at_sites = true);
+        } else {
+            self.exits.move_to_sites();
+        }
         self.open_exits_in(0);
         frame_size
     }
@@ -174,49 +88,6 @@ impl Emitter<'_, '_, '_> {
         for exit in self.exits.all.iter_mut().filter(|exit| exit.home == home && !exit.is_at_sites) {
             exit.block = Some(self.code.open(Form::Block, ty));
         }
-    }
-
-    fn plan_exits(&mut self) {
-        let (outline, layout) = (self.outline, self.layout);
-        let segment = self.segment(&layout.scopes[0].common, true);
-        let tag_size = |_| self.owner_segment().size + self.context.abi.buffer.size_of([ValType::I32].into_iter());
-        let frame_size = segment.size + self.tagged.map_or(0, tag_size);
-        self.exits.all.push(Exit::new(Action::Save(segment), 0, frame_size, 0));
-        self.exits.of_site = vec![0; outline.sites.len()];
-
-        let mut of_scope = vec![0; outline.scopes.len()];
-        for (index, (scope, layout)) in outline.scopes.iter().zip(&layout.scopes).enumerate() {
-            if let Some(vast) = &scope.vast {
-                of_scope[index] = self.exits.add(Action::Decoy(vast.label), 0, of_scope[index]);
-                self.exits.all[of_scope[index]].home = index;
-            }
-            let common = if index == 0 { 0 } else { self.add_save(&layout.common, of_scope[index]) };
-            for group in &layout.groups {
-                let save = self.add_save(&group.locals, common);
-                let zeroings =
-                    self.exits.add_zeroings(group.targets.iter().map(|&target| &layout.zeroed[target]), save);
-                for &target in &group.targets {
-                    let exit = zeroings.get(&layout.zeroed[target]).copied().unwrap_or(save);
-                    match scope.targets[target].goal {
-                        Goal::Site(site) => {
-                            self.exits.of_site[site] = exit;
-                            self.exits.all[exit].users += 1;
-                        }
-                        Goal::Scope(inner) => of_scope[inner] = exit,
-                    }
-                }
-            }
-        }
-        outline.echoes.iter().for_each(|echo| self.exits.all[self.exits.of_site[echo.site]].users += 1);
-    }
-
-    fn add_save(&mut self, locals: &LocalSet, parent: usize) -> usize {
-        let segment = self.segment(locals, false);
-        if segment.is_empty() {
-            return parent;
-        }
-        let size = segment.size;
-        self.exits.add(Action::Save(segment), size, parent)
     }
 
     fn perform(&mut self, action: &Action) {
@@ -262,14 +133,19 @@ impl Emitter<'_, '_, '_> {
     /// Starts on the way out, where the state is known to be unwinding.
     pub fn leave_site(&mut self, site: usize) {
         let exits = std::mem::take(&mut self.exits.all);
-        let block = match exits.get(self.exits.of_site[site]) {
-            Some(Exit { is_at_sites: true, action, parent, .. }) => {
-                self.perform(action);
-                exits[*parent].block
+        let mut exit = self.exits.of_site[site];
+        while exit > 0 && exits[exit].is_at_sites {
+            self.perform(&exits[exit].action);
+            exit = exits[exit].parent;
+        }
+        self.code.push(self.number_of(site));
+        match exits.get(exit) {
+            Some(Exit { block: Some(block), .. }) => _ = self.code.push(Op::Br(*block)),
+            outermost => {
+                outermost.into_iter().for_each(|exit| self.finish_frame(&exit.action));
+                self.code.push(Op::Return);
             }
-            exit => exit.and_then(|exit| exit.block),
-        };
-        self.code.push(self.number_of(site)).push(block.map_or(Op::Return, Op::Br));
+        }
         self.exits.all = exits;
     }
 
@@ -285,12 +161,12 @@ impl Emitter<'_, '_, '_> {
         let mut closing = own.filter_map(|(index, exit)| Some((index, exit, exit.block?))).peekable();
         while let Some((index, exit, block)) = closing.next() {
             self.code.push(Op::End(block));
-            let addend = self.identity.unwrap_or(0) - self.bias();
-            if index == 0 && addend != 0 {
-                self.code.push(Op::I32(addend)).numeric(Opcode::I32Add);
+            if index == 0 {
+                self.finish_frame(&exit.action);
+                break;
             }
             self.perform(&exit.action);
-            if index > 0 && closing.peek().is_none_or(|next| next.0 != exit.parent) {
+            if closing.peek().is_none_or(|next| next.0 != exit.parent) {
                 self.code.push(Op::Br(exits[exit.parent].block.expect("an exit with a child has a block")));
             }
         }
@@ -299,13 +175,22 @@ impl Emitter<'_, '_, '_> {
 
     /// Goes just before the function's `end`.
     pub fn close_exits(&mut self, end: Origin) {
-        if self.exits.all.is_empty() {
+        if self.exits.all.first().is_none_or(|outermost| outermost.is_at_sites) {
             return;
         }
         if self.is_reachable() {
             self.code.push_at(Op::Return, end.serving());
         }
         self.close_exits_in(0);
+    }
+
+    /// Performs the outermost exit, and leaves the function's results on the stack.
+    fn finish_frame(&mut self, action: &Action) {
+        let addend = self.identity.unwrap_or(0) - self.bias();
+        if addend != 0 {
+            self.code.push(Op::I32(addend)).numeric(Opcode::I32Add);
+        }
+        self.perform(action);
         if let Some(tagged) = self.tagged {
             self.push_segment(&self.owner_segment());
             self.code.emit(|code| tagged.leave(code));
@@ -319,7 +204,7 @@ impl Emitter<'_, '_, '_> {
     }
 
     /// The parameters for which a forwarder has no default to pass, in the order that it pops them.
-    fn owner_segment(&self) -> Segment {
+    pub fn owner_segment(&self) -> Segment {
         self.new_segment(false, false, self.params().rev().filter(|&param| is_strict(self.code, param)))
     }
 
