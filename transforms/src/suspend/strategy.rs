@@ -11,7 +11,7 @@ use crate::OptLevel;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// Sites share frame layouts, which are restored on entry unless the function has a long loop. This is the smallest.
+    /// Sites share frame layouts, which are restored on entry unless the function has a very long loop. This is the smallest.
     Shared,
     /// Values are restored inside or outside each loop, and none is kept alive around one.
     Scoped,

@@ -72,9 +72,9 @@ pub fn instrument(context: &Context, code: &mut Code) -> Option<Instrumented> {
     };
     let (mut outline, temporaries) = restructure::restructure(code, survey, saving == Saving::AtEachSite);
     vast::find(code, &mut outline);
-    // Dead values that are carried around a long loop would take many times its time, and its share of the engine's stack.
+    // Dead values that are carried around such a loop would take many times its time, and its share of the engine's stack.
     let tactics =
-        if outline.scopes.iter().any(Scope::is_long_loop) { context.tactics.in_scopes() } else { context.tactics };
+        if outline.scopes.iter().any(Scope::is_very_long_loop) { context.tactics.in_scopes() } else { context.tactics };
     let layout = layout::plan(code, &outline, &live::solve(code, &outline), &tactics, saving);
     Some(emit::emit(context, code, &outline, &layout, temporaries))
 }

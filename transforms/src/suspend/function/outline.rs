@@ -6,7 +6,9 @@ use super::vast::Vast;
 use crate::ir::{FuncId, Label, Local};
 
 /// In instructions. In a shorter loop, an engine's register allocator undoes what a rewind's edges do to it.
-const LONG_LOOP: usize = 1000;
+const LONG_LOOP: usize = 1200;
+/// A loop of this many is likely to be an interpreter's.
+const VERY_LONG_LOOP: usize = 2000;
 
 pub struct Site {
     /// The index of its call.
@@ -47,6 +49,10 @@ pub struct Scope {
 impl Scope {
     pub fn is_long_loop(&self) -> bool {
         self.instrs.len() >= LONG_LOOP
+    }
+
+    pub fn is_very_long_loop(&self) -> bool {
+        self.instrs.len() >= VERY_LONG_LOOP
     }
 }
 
