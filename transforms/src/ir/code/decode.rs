@@ -101,6 +101,11 @@ impl<'m, 'a> Code<'m, 'a> {
                 byte::CALL => Op::call(FuncId(index())),
                 byte::BR => Op::Br(outwards(&open, index())),
                 byte::BR_IF => Op::BrIf(outwards(&open, index())),
+                byte::BLOCK if bytes[offset + 1] == byte::EMPTY_BLOCK_TYPE => {
+                    reader.read_u8().expect(VALIDATED);
+                    open.push(self.add_construct(Form::Block, BlockType::Empty));
+                    Op::Open(outwards(&open, 0))
+                }
                 byte::END => Op::End(open.pop().expect(VALIDATED)),
                 byte::DROP => Op::Drop,
                 byte::SELECT => Op::Select,

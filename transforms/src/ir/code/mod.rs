@@ -292,6 +292,7 @@ impl Code<'_, '_> {
         Local(self.locals.len() as u32 - 1)
     }
 
+    #[inline]
     pub fn add_construct(&mut self, form: Form, ty: BlockType) -> Label {
         let (params, results) = self.module.types.block_signature(&ty);
         self.constructs.push(Construct { form, ty, params: params.len() as u16, results: results.len() as u16 });

@@ -56,7 +56,7 @@ impl Writer {
     pub fn finish(self, module: &Module) -> (Vec<u8>, Vec<FuncId>) {
         let Self { mut binary, indices, .. } = self;
         customs(module, Place::Code, &mut binary);
-        binary.extend(data(module, &indices));
+        data(module, &indices, &mut binary);
         customs(module, Place::Data, &mut binary);
         names::append(module, &indices, &mut binary);
         customs(module, Place::Names, &mut binary);
@@ -188,7 +188,7 @@ fn elements(module: &Module, indices: &Indices) -> Vec<u8> {
     encoded(section.is_empty(), &section)
 }
 
-fn data(module: &Module, indices: &Indices) -> Vec<u8> {
+fn data(module: &Module, indices: &Indices, binary: &mut Vec<u8>) {
     let mut section = DataSection::new();
     for segment in &module.data {
         match &segment.place {
@@ -196,5 +196,7 @@ fn data(module: &Module, indices: &Indices) -> Vec<u8> {
             None => section.passive(segment.bytes.iter().copied()),
         };
     }
-    encoded(section.is_empty(), &section)
+    if !section.is_empty() {
+        section.append_to(binary);
+    }
 }

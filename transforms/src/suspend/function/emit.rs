@@ -25,6 +25,7 @@ pub struct Emitter<'e, 'm, 'a> {
     pub outline: &'e Outline,
     pub layout: &'e Layout,
     pub temporaries: Temporaries,
+    has_relaxed_locals: bool,
     pub tagged: Option<Tagged>,
     pub identity: Option<i32>,
     pub exits: Exits,
@@ -56,6 +57,7 @@ pub fn emit(
     let (tagged, identity) =
         (context.tagged.get(&code.function).copied(), context.identities.get(&code.function).copied());
     let (exits, omitted, caught, vast_loops, uses_private_tag) = Default::default();
+    let has_relaxed_locals = (0..code.locals.len() as u32).any(|local| is_relaxed(code, Local(local)));
     let mut emitter = Emitter {
         context,
         input,
@@ -63,6 +65,7 @@ pub fn emit(
         outline,
         layout,
         temporaries,
+        has_relaxed_locals,
         tagged,
         identity,
         exits,
@@ -94,30 +97,37 @@ pub fn emit(
 
 impl Emitter<'_, '_, '_> {
     fn copy(&mut self, instrs: &[Instr]) {
-        for &(mut instr) in instrs {
+        for instr in instrs {
             match instr.op {
-                Op::Open(_) if self.is_left_out(instr.op) => continue,
-                Op::Open(label) if let Some(locals) = self.layout.renewed.get(&label) => {
-                    renewal::renew(self.code, locals)
-                }
-                Op::End(label) if self.omitted == Some(label) => continue,
-                Op::End(label) if self.vast_loops.last().is_some_and(|open| open.label == label) => self.close_vast(),
-                Op::Br(label) => instr.op = Op::Br(self.through_gate(label)),
-                Op::BrIf(label) => instr.op = Op::BrIf(self.through_gate(label)),
-                // It follows a final site, which has already left.
-                Op::Unreachable if !self.is_reachable() => continue,
-                Op::Unreachable if let Some(site) = self.take_echo() => {
-                    self.leave_site(site);
-                    continue;
-                }
-                Op::Catch(label, _) => _ = self.caught.remove(&label),
-                Op::Rethrow(label) => self.trap_if_lost(label),
-                _ => {}
+                Op::Get(_) | Op::Tee(_) if self.has_relaxed_locals => self.adapt(*instr),
+                Op::Br(_) | Op::BrIf(_) if !self.vast_loops.is_empty() => self.adapt(*instr),
+                Op::Open(_) | Op::End(_) | Op::Unreachable | Op::Catch(..) | Op::Rethrow(_) => self.adapt(*instr),
+                Op::Nop => {}
+                _ => self.code.instrs.extend_from_slice(std::slice::from_ref(instr)),
             }
-            self.code.instrs.push(instr);
-            if let Op::Get(local) | Op::Tee(local) = instr.op {
-                self.assert_non_null(local);
-            }
+        }
+    }
+
+    /// Copies one of the few instructions that may change, or need code around them.
+    #[inline(never)]
+    fn adapt(&mut self, mut instr: Instr) {
+        match instr.op {
+            Op::Open(_) if self.is_left_out(instr.op) => return,
+            Op::Open(label) if let Some(locals) = self.layout.renewed.get(&label) => renewal::renew(self.code, locals),
+            Op::End(label) if self.omitted == Some(label) => return,
+            Op::End(label) if self.vast_loops.last().is_some_and(|open| open.label == label) => self.close_vast(),
+            Op::Br(label) => instr.op = Op::Br(self.through_gate(label)),
+            Op::BrIf(label) => instr.op = Op::BrIf(self.through_gate(label)),
+            // It follows a final site, which has already left.
+            Op::Unreachable if !self.is_reachable() => return,
+            Op::Unreachable if let Some(site) = self.take_echo() => return self.leave_site(site),
+            Op::Catch(label, _) => _ = self.caught.remove(&label),
+            Op::Rethrow(label) => self.trap_if_lost(label),
+            _ => {}
+        }
+        self.code.instrs.push(instr);
+        if let Op::Get(local) | Op::Tee(local) = instr.op {
+            self.assert_non_null(local);
         }
     }
 

@@ -17,7 +17,6 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
 use wasm_encoder::ValType;
 
 use super::temporaries::{Purpose, Temporaries};
@@ -128,11 +127,15 @@ impl<'o, 'm, 'a> Operands<'o, 'm, 'a> {
             self.written[local.index()] = index + 1;
         }
         self.code.instrs.push(instr);
-        let results = (0..pushes)
-            .map(|position| self.code.result_type(instr.op, position, |operand| self.stack[base + operand].ty));
-        let results: SmallVec<[_; 2]> = results.collect();
-        self.stack.truncate(base);
-        self.stack.extend(results.into_iter().map(|ty| Operand { ty, value }));
+        for position in 0..pushes {
+            let ty = self.code.result_type(instr.op, position, |operand| self.stack[base + operand].ty);
+            // A result's type depends on no operand below it, so it can take that one's place.
+            match self.stack.get_mut(base + position) {
+                Some(operand) => *operand = Operand { ty, value },
+                None => self.stack.push(Operand { ty, value }),
+            }
+        }
+        self.stack.truncate(base + pushes);
     }
 
     /// The value of a pure instruction whose operands start at `base`.

@@ -56,16 +56,10 @@ struct Restructurer<'r, 'm, 'a> {
 /// An early block keeps its `Open` where that was, for now. One that is added has none.
 pub fn restructure(
     code: &mut Code,
-    Survey { sites, echoes, has_site, ends, handlers }: Survey,
+    Survey { sites, echoes, has_site, has_else, ends, handlers }: Survey,
     parks_arguments: bool,
 ) -> (Outline, Temporaries) {
     let input = code.take();
-    let mut has_else = vec![false; ends.len()];
-    for instr in &input {
-        if let Op::Else(label) = instr.op {
-            has_else[label.index()] = true;
-        }
-    }
     let open = vec![Nesting { base: 0, outer: 0, body: 0, pending_else: None }];
     let (outline, operands) = (Outline { sites, echoes, has_site, ..Outline::default() }, Operands::new(&input, code));
     let mut this =

@@ -19,8 +19,9 @@ pub struct Handler {
 pub struct Survey {
     pub sites: Vec<Site>,
     pub echoes: Vec<Echo>,
-    /// For each label, whether its construct holds a site, and the index of its `End`.
+    /// For each label, whether its construct holds a site, whether it has an `Else`, and the index of its `End`.
     pub has_site: Vec<bool>,
+    pub has_else: Vec<bool>,
     pub ends: Vec<u32>,
     /// By the index of its `Catch`.
     pub handlers: FxHashMap<u32, Handler>,
@@ -32,6 +33,7 @@ pub fn survey(context: &Context, code: &Code) -> Survey {
         sites: Vec::new(),
         echoes: Vec::new(),
         has_site: vec![false; labels],
+        has_else: vec![false; labels],
         ends: vec![0; labels],
         handlers: FxHashMap::default(),
     };
@@ -51,6 +53,7 @@ pub fn survey(context: &Context, code: &Code) -> Survey {
                 open.pop();
                 known = known.min(open.len());
             }
+            Op::Else(label) => survey.has_else[label.index()] = true,
             Op::Catch(label, _) => {
                 present_handler.insert(label, index);
                 known = known.min(open.len() - 1);
