@@ -10,7 +10,7 @@ use crate::optimiser::gzipped;
 use crate::setup::{Bench, Level};
 use crate::subject::{SameOutcome, Subject};
 use crate::table::{Table, bytes, geometric_mean, milliseconds, ratio};
-use crate::{chart, cost};
+use crate::{chart, cost, race};
 
 /// The order of a program's variants. One for each level follows.
 const INPUT: usize = 0;
@@ -65,13 +65,9 @@ impl<'b> Comparison<'b> {
         let sizes = self.each(Subject::code_size)?;
         let (mut times, mut buffers) = (Grid::new(), Grid::new());
         for (program, subjects) in self.bench.programs.iter().zip(&self.subjects) {
-            let (mut same, mut peaks) = (SameOutcome::default(), vec![0.0; subjects.len()]);
-            times.push(self.bench.median_times(&Vec::from_iter(0..subjects.len()), |&variant| {
-                let run = same.check(&format!("{program} ({})", self.label(variant)), subjects[variant].run()?)?;
-                peaks[variant] = run.peak_buffer as f64;
-                Ok(run.cpu_time)
-            })?);
-            buffers.push(peaks);
+            let (seconds, runs) = race::run(self.bench, program, subjects)?;
+            times.push(seconds);
+            buffers.push(runs.iter().map(|run| run.peak_buffer as f64).collect());
         }
         let judge = |level, mean, _| self.bench.targets.at_most(mean, limits(level).time, ratio);
         let title = "Run time on wasmtime, suspending at every write";

@@ -59,14 +59,19 @@ pub fn of_each(command_lines: &[Vec<OsString>], runs: u32) -> Result<Vec<Cost>> 
     Ok(times.into_iter().zip(peaks).map(|(cpu, memory)| Cost { cpu, memory }).collect())
 }
 
-/// Times the items in rounds. The first gets its median, and each other its median ratio to the first of its round.
+/// Times the items one after another, in rounds.
+pub fn medians<T>(items: &[T], runs: u32, mut seconds: impl FnMut(&T) -> Result<f64>) -> Result<Vec<f64>> {
+    let rounds: Vec<Vec<f64>> = (0..runs).map(|_| items.iter().map(&mut seconds).collect()).collect::<Result<_>>()?;
+    Ok(typical(&rounds))
+}
+
+/// The first item gets its median time, and each other its median ratio to the first of its round.
 ///
 /// A shared machine has fast and slow spells. Plain medians may fall in different spells, and the least time would
 /// flatter a short run beside a long one, since only it fits into a fast spell.
-pub fn medians<T>(items: &[T], runs: u32, mut seconds: impl FnMut(&T) -> Result<f64>) -> Result<Vec<f64>> {
-    let rounds: Vec<Vec<f64>> = (0..runs).map(|_| items.iter().map(&mut seconds).collect()).collect::<Result<_>>()?;
+pub fn typical(rounds: &[Vec<f64>]) -> Vec<f64> {
     let first = median(rounds.iter().map(|round| round[0]));
-    Ok((0..items.len()).map(|item| first * median(rounds.iter().map(|round| round[item] / round[0]))).collect())
+    (0..rounds[0].len()).map(|item| first * median(rounds.iter().map(|round| round[item] / round[0]))).collect()
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

@@ -6,8 +6,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use fermata_testkit::{Clang, tools};
 
+use crate::race;
 use crate::setup::Bench;
-use crate::subject::{SameOutcome, Subject};
+use crate::subject::Subject;
 use crate::table::{Table, milliseconds, ratio};
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -29,8 +30,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     )?;
     let build = |extra: &[&str]| Subject::new(bench.transform(&[&["opt", "-O3"], extra].concat(), &input)?);
     let subjects = [build(&["--skip-pass", "heap-to-stack"])?, build(&[])?];
-    let mut same = SameOutcome::default();
-    let times = bench.median_times(&subjects, |subject| Ok(same.check("vectors", subject.run()?)?.cpu_time))?;
+    let (times, _) = race::run(bench, "vectors", &subjects)?;
     let mut table = Table::new("A program that allocates its temporaries", ["On the heap", "On the stack", "Speed-up"]);
     table.row([milliseconds(times[0]), milliseconds(times[1]), ratio(times[0] / times[1])]);
     table.print();

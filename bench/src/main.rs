@@ -11,6 +11,7 @@ mod emscripten;
 mod heap;
 mod large;
 mod optimiser;
+mod race;
 mod scaling;
 mod setup;
 mod stack;

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::race;
 use crate::setup::{Bench, Level};
-use crate::subject::{SameOutcome, Subject};
+use crate::subject::Subject;
 use crate::table::{Table, geometric_mean, milliseconds, ratio};
 
 pub const RUST_PROGRAMS: [&str; 2] = ["json", "regex"];
@@ -26,8 +27,7 @@ fn at_level(bench: &Bench, level: Level) -> Result<()> {
         let (theirs, their_cost) = bench.binaryen(&arguments, &input, &format!("{program}{flag}"))?;
         let (ours, our_cost) = bench.measure_transform(&[&["opt"], &arguments[..]].concat(), &input)?;
         let subjects = [Subject::new(theirs)?.cached(bench.reuse), Subject::new(ours)?];
-        let mut same = SameOutcome::default();
-        let times = bench.median_times(&subjects, |subject| Ok(same.check(program, subject.run()?)?.cpu_time))?;
+        let (times, _) = race::run(bench, program, &subjects)?;
         let [theirs, ours] = [subjects[0].stripped()?, subjects[1].stripped()?];
         let (size, gzipped) =
             (ours.len() as f64 / theirs.len() as f64, gzipped(bench, &ours)? / gzipped(bench, &theirs)?);

@@ -93,9 +93,10 @@ impl Subject {
         Ok(self.loaded.get_or_init(|| module))
     }
 
-    pub fn run(&self) -> Result<Run> {
-        let module = self.module()?;
-        if self.suspends { Wasi::new().run_suspending(module, WRITES) } else { Wasi::new().run(module) }
+    /// Compiles it, and returns what runs it on any thread.
+    pub fn runner(&self) -> Result<impl Fn() -> Result<Run> + Sync> {
+        let (module, suspends) = (self.module()?, self.suspends);
+        Ok(move || if suspends { Wasi::new().run_suspending(module, WRITES) } else { Wasi::new().run(module) })
     }
 
     pub fn run_on_node(&self) -> Result<Run> {

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use crate::race;
 use crate::setup::{Bench, Level};
-use crate::subject::{SameOutcome, Subject};
+use crate::subject::Subject;
 use crate::table::{Table, ratio};
 
 /// As in `tests/programs/switch.c`.
@@ -16,8 +17,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         let arguments = [&["opt", "--asyncify"], level.flags()].concat();
         subjects.push(Subject::new(bench.transform(&arguments, &input)?)?);
     }
-    let mut same = SameOutcome::default();
-    let times = bench.median_times(&subjects, |subject| Ok(same.check("switch", subject.run()?)?.cpu_time))?;
+    let (times, _) = race::run(bench, "switch", &subjects)?;
 
     let each = |time: f64| format!("{:.1} ns", time / SWITCHES * 1e9);
     let mut table = Table::new("A switch through eight frames", ["", "Each", "Speed, over Binaryen's"]);
