@@ -50,7 +50,7 @@ impl Strategy {
     }
 
     pub(crate) fn tactics(self, level: OptLevel) -> Tactics {
-        let scoped = Tactics { zeroes_outer_segments: true, ..Tactics::SHARED.in_scopes() };
+        let scoped = Tactics { outer_zeroes: OuterZeroes::InLongLoops, ..Tactics::SHARED.in_scopes() };
         match (self, level) {
             (Self::Shared, _) => Tactics::SHARED,
             (Self::Scoped, OptLevel::Os | OptLevel::Oz) => scoped,
@@ -71,8 +71,7 @@ pub struct Tactics {
     /// Whether a local that is dead at the start of a scope is restored inside that scope.
     pub restores_in_scopes: bool,
     pub zeroes: Zeroes,
-    /// Whether a site in a long loop also zeroes what is restored before the loop.
-    pub zeroes_outer_segments: bool,
+    pub outer_zeroes: OuterZeroes,
     pub frames: Frames,
     pub in_place: InPlace,
     /// Whether a site sets its number only once it is unwinding, and the runtime calls no controls.
@@ -97,6 +96,14 @@ pub enum Zeroes {
     All,
 }
 
+/// Where a site also zeroes the dead locals that are restored before its loop. In an interpreter, that frees a register.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OuterZeroes {
+    Nowhere,
+    InVastLoops,
+    InLongLoops,
+}
+
 /// How large sharing may make a segment, beside the largest that one site needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Frames {
@@ -111,7 +118,7 @@ impl Tactics {
     pub const SHARED: Self = Self {
         restores_in_scopes: false,
         zeroes: Zeroes::None,
-        zeroes_outer_segments: false,
+        outer_zeroes: OuterZeroes::InVastLoops,
         frames: Frames::Bounded,
         in_place: InPlace::Nowhere,
         favours_speed: false,

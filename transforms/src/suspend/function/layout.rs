@@ -27,7 +27,7 @@ use super::renewal;
 use crate::analysis::LocalSet;
 use crate::ir::{Code, Label, Local};
 use crate::suspend::in_place::Saving;
-use crate::suspend::strategy::{Frames, Tactics, Zeroes};
+use crate::suspend::strategy::{Frames, OuterZeroes, Tactics, Zeroes};
 
 pub struct Layout {
     pub scopes: Vec<ScopeLayout>,
@@ -77,9 +77,10 @@ pub fn plan(code: &Code, outline: &Outline, live: &Live, tactics: &Tactics, savi
     let frames = if live.reuses_locals { Frames::Bounded } else { Frames::Tight };
     let within =
         |tactics: &Tactics, budget| Planner::new(code, outline, live, tactics, is_in_place).assign_segments(budget);
-    let preferred = || within(&Tactics { frames, ..*tactics }, budget).or_else(|| within(&Tactics::SHARED, budget));
-    let scopes =
-        live.everywhere.is_empty().then(preferred).flatten().or_else(|| within(&Tactics::SINGLE_LAYOUT, usize::MAX));
+    let preferred = Tactics { frames, ..*tactics };
+    let attempts = [preferred, Tactics { outer_zeroes: OuterZeroes::Nowhere, ..preferred }, Tactics::SHARED];
+    let bounded = attempts.iter().filter(|_| live.everywhere.is_empty()).find_map(|tactics| within(tactics, budget));
+    let scopes = bounded.or_else(|| within(&Tactics::SINGLE_LAYOUT, usize::MAX));
     let mut layout = Layout {
         scopes: scopes.expect("the last attempt has no budget"),
         site_numbers: vec![0; outline.sites.len()],
@@ -169,7 +170,8 @@ impl<'p> Planner<'p> {
             unshared: &self.unshared,
             zeroable: &self.zeroable,
             is_in_place: self.is_in_place,
-            is_vast: self.outline.scopes[scope].vast.is_some(),
+            // Few and large groups take as many zeroes again.
+            is_vast: self.outline.scopes[scope].vast.is_some() && self.tactics.outer_zeroes != OuterZeroes::Nowhere,
         };
         let (common, groups) = grouping.divide(&inside);
         let zeroed = self.zeroed(scope, needs, outside, &common, &groups);
@@ -186,6 +188,12 @@ impl<'p> Planner<'p> {
         common: &LocalSet,
         groups: &[TargetGroup],
     ) -> Vec<LocalSet> {
+        let this = &self.outline.scopes[scope];
+        let zeroes_outer = match self.tactics.outer_zeroes {
+            OuterZeroes::Nowhere => false,
+            OuterZeroes::InVastLoops => this.vast.is_some(),
+            OuterZeroes::InLongLoops => this.is_long_loop(),
+        };
         let mut zeroed = vec![LocalSet::default(); needs.len()];
         for group in groups {
             let mut saved = group.locals.clone();
@@ -193,11 +201,8 @@ impl<'p> Planner<'p> {
             let saved = saved.intersection(&self.zeroable);
             for &target in &group.targets {
                 zeroed[target] = saved.without(&needs[target]);
-                let this = &self.outline.scopes[scope];
-                let spares_registers =
-                    this.vast.is_some() || (self.tactics.zeroes_outer_segments && this.is_long_loop());
-                if spares_registers || matches!(this.targets[target].goal, Goal::Scope(_)) {
-                    // Otherwise they would be alive throughout the inner scope, or in every case of an interpreter.
+                // Otherwise they would be alive throughout the inner scope.
+                if zeroes_outer || matches!(this.targets[target].goal, Goal::Scope(_)) {
                     zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
                 }
             }
