@@ -1,8 +1,8 @@
 //! Gives each function that can suspend a way out of the stack, and a way back in.
 //!
 //! A global holds the state: 0 normally, 1 while unwinding and 2 while rewinding. The normal path
-//! is the original code, plus one test of the state on entry, after each site, and at the top of each
-//! loop that holds one:
+//! is the original code, plus one test of the state on entry, after each site that can return, and at the
+//! top of each loop that holds a site:
 //!
 //! ```wat
 //! (func $count (param $n i32)               (func $count (param $n i32)

@@ -131,7 +131,7 @@ impl Emitter<'_, '_, '_> {
         }
     }
 
-    /// The site that the call which was just copied echoes. Every other call of its callee is a site.
+    /// The site that the call which was just copied echoes. A call of its callee that is no echo has code added behind it.
     fn take_echo(&mut self) -> Option<usize> {
         self.echoes
             .first()
@@ -139,7 +139,7 @@ impl Emitter<'_, '_, '_> {
         self.echoes.split_off_first().map(|echo| echo.site)
     }
 
-    /// Whether an instruction has moved: a block that holds a site opens at the start of its scope.
+    /// Whether an instruction has moved: an early block opens at the start of its scope.
     pub fn is_left_out(&self, op: Op) -> bool {
         matches!(op, Op::Open(label) if self.outline.has_site[label.index()] && self.code.construct(label).form == Form::Block)
             || op.is_nop()

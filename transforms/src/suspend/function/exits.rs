@@ -28,7 +28,7 @@ pub struct Exit {
     pub home: usize,
     /// Whether it is written at its sites instead.
     pub is_at_sites: bool,
-    /// Present once its home has started.
+    /// Present once its home has started, unless it is at its sites.
     pub block: Option<Label>,
 }
 

@@ -32,7 +32,7 @@ use crate::analysis::{Analysis, FunctionSet};
 use crate::ir::{Code, FuncId, PerFunction};
 use outline::Scope;
 
-/// With no more sites than this, every segment is as likely to be passed as the outermost.
+/// With no more sites than this, every segment is as likely to be passed as the outermost, and a way out for each is affordable.
 const FEW_SITES: usize = 4;
 
 /// What all functions share.

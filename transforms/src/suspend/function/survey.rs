@@ -1,7 +1,7 @@
 //! Finds a function's sites, and the constructs and handlers that hold them.
 //!
 //! A function that never returns restores its own arguments, and nothing follows its call. So a rewind may as well
-//! make *another* call of it. Only the first in a scope is a site, and the later ones are its *echoes*.
+//! make *another* call of it. The first is a site, and later ones in its scope, at any depth, are its *echoes*.
 
 use rustc_hash::FxHashMap;
 
@@ -40,7 +40,8 @@ pub fn survey(context: &Context, code: &Code) -> Survey {
     // The open constructs, and how many of them, from the outermost, are known to hold a site in their present arm.
     let (mut open, mut known) = (vec![Label::FUNCTION], 0);
     let mut present_handler = FxHashMap::default();
-    let mut originals = Originals::default();
+    let mut originals =
+        Originals { has_source_lines: code.has_source_lines(), scopes: Vec::new(), sites: FxHashMap::default() };
     for (index, instr) in (0..).zip(&code.instrs) {
         match instr.op {
             Op::Open(label) => {
@@ -102,8 +103,9 @@ fn site(context: &Context, code: &Code, callee: Callee, at: u32) -> Option<Site>
 }
 
 /// The final sites that a call could echo at this point.
-#[derive(Default)]
 struct Originals {
+    /// Whether a backtrace would show the line of the wrong call.
+    has_source_lines: bool,
     /// The open constructs that will be scopes if they hold a site, each with whether it or one around it catches.
     scopes: Vec<(Label, bool)>,
     /// For each callee, a site and its scope.
@@ -129,9 +131,9 @@ impl Originals {
     /// Without a site to echo, the call becomes the site `next`.
     fn find_or_add(&mut self, code: &Code, callee: FuncId, next: usize, ends: &[u32]) -> Option<usize> {
         let (scope, is_caught) = self.innermost();
-        // A handler would go on with the other call's values, a reference has no harmless stand-in, and a backtrace would show the wrong line.
+        // A handler would go on with the other call's values, and a reference has no harmless stand-in.
         let takes_reference = code.module.signature(callee).params().iter().any(|ty| ty.is_reference());
-        if is_caught || takes_reference || code.has_source_lines() {
+        if is_caught || takes_reference || self.has_source_lines {
             return None;
         }
         let original = self.sites.get(&callee).filter(|(_, scope)| ends[scope.index()] == 0).map(|found| found.0);

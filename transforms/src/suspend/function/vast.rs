@@ -49,7 +49,7 @@ pub struct OpenLoop {
     gates: FxHashMap<Label, Label>,
 }
 
-/// Marks the vast loops. Most of such a loop's sites are its own, so few can nest, and the work stays nearly linear.
+/// Marks the vast loops. Each has a target for every three sites in it, so few can nest, and the work stays nearly linear.
 pub fn find(code: &Code, outline: &mut Outline) {
     if code.instrs.len() < LEAST_LENGTH {
         return;
