@@ -16,7 +16,7 @@ const GROUP_BYTES: usize = 16;
 /// With its own code to move `position`.
 const IN_PLACE_GROUP_BYTES: usize = 80;
 /// In a vast loop, a group also costs slots on the engine's stack.
-const VAST_GROUP_BYTES: usize = 200;
+const VAST_GROUP_BYTES: usize = 60;
 /// To save and restore one local.
 const LOCAL_BYTES: usize = 4;
 /// To zero any locals at all, and then for each.

@@ -194,6 +194,9 @@ impl<'p> Planner<'p> {
             OuterZeroes::InVastLoops => this.vast.is_some(),
             OuterZeroes::InLongLoops => this.is_long_loop(),
         };
+        // In a vast loop, a zero would seem to come round by the decoy, and make a variable of a constant.
+        let outside = outside.intersection(&self.zeroable);
+        let outside = if this.is_in_vast { outside.without(&self.live.constant_in_vast_loops) } else { outside };
         let mut zeroed = vec![LocalSet::default(); needs.len()];
         for group in groups {
             let mut saved = group.locals.clone();
@@ -203,7 +206,7 @@ impl<'p> Planner<'p> {
                 zeroed[target] = saved.without(&needs[target]);
                 // Otherwise they would be alive throughout the inner scope.
                 if zeroes_outer || matches!(this.targets[target].goal, Goal::Scope(_)) {
-                    zeroed[target].add_all(&outside.intersection(&self.zeroable).without(&needs[target]));
+                    zeroed[target].add_all(&outside.without(&needs[target]));
                 }
             }
         }

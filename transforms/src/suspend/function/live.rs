@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::outline::{Goal, Outline};
+use super::outline::{Goal, Outline, Scope};
 use crate::analysis::{Access, Flow, LocalSet, liveness};
 use crate::ir::{Code, Op};
 
@@ -19,6 +19,8 @@ pub struct Live {
     pub everywhere: LocalSet,
     /// The locals that are written in a loop which holds a site.
     pub written_in_loops: LocalSet,
+    /// Those that enter a vast loop, and are not written in it.
+    pub constant_in_vast_loops: LocalSet,
     /// Whether the compiler seems to have given one local to values that are never live together.
     pub reuses_locals: bool,
 }
@@ -53,11 +55,15 @@ pub fn solve(code: &Code, outline: &Outline) -> Live {
         .iter()
         .map(|scope| scope.targets.iter().map(|target| at_target(target.resume)).collect())
         .collect();
-    let outermost = outline.scopes.iter().filter(|scope| scope.outer_loop.is_none());
-    let in_loops = outermost.flat_map(|scope| &code.instrs[scope.instrs.clone()]);
-    let written_in_loops = in_loops
-        .filter_map(|instr| if let Op::Set(local) | Op::Tee(local) = instr.op { Some(local) } else { None })
-        .collect();
+    let written = |scope: &Scope| {
+        let instrs = code.instrs[scope.instrs.clone()].iter();
+        instrs.filter_map(|instr| if let Op::Set(local) | Op::Tee(local) = instr.op { Some(local) } else { None })
+    };
+    let written_in_loops = outline.scopes.iter().filter(|scope| scope.outer_loop.is_none()).flat_map(written).collect();
+    let mut constant_in_vast_loops = LocalSet::default();
+    for (scope, entering) in outline.scopes.iter().zip(&scopes).filter(|(scope, _)| scope.vast.is_some()) {
+        constant_in_vast_loops.add_all(&LocalSet::without(entering, &written(scope).collect()));
+    }
     Live {
         sites,
         scopes,
@@ -65,6 +71,7 @@ pub fn solve(code: &Code, outline: &Outline) -> Live {
         at_decoys,
         everywhere,
         written_in_loops,
+        constant_in_vast_loops,
         reuses_locals: reuses_locals(&flow.accesses, code.locals.len()),
     }
 }

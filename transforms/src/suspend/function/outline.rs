@@ -44,6 +44,8 @@ pub struct Scope {
     /// Empty unless it is a loop.
     pub instrs: Range<usize>,
     pub vast: Option<Vast>,
+    /// Whether it is a vast loop, or inside one.
+    pub is_in_vast: bool,
 }
 
 impl Scope {

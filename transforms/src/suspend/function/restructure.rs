@@ -126,8 +126,8 @@ impl Restructurer<'_, '_, '_> {
             _ => outer.outer_loop,
         });
         self.scope = self.outline.scopes.len();
-        let (early_blocks, targets, instrs, vast) = Default::default();
-        self.outline.scopes.push(Scope { entrance, early_blocks, targets, kept, outer_loop, instrs, vast });
+        let (early_blocks, targets, instrs, vast, is_in_vast) = Default::default();
+        self.outline.scopes.push(Scope { entrance, early_blocks, targets, kept, outer_loop, instrs, vast, is_in_vast });
         self.mark(Goal::Scope(self.scope));
     }
 

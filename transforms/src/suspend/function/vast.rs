@@ -9,11 +9,12 @@
 //! loop $loop
 //!   block $exit  block $gate  …
 //!     (if (global.get $state) (then
-//!       …                                                       ;; pops any group's segment
-//!       (br_table $site_0 $case_0  $site_1 $site_1  $site_2 $case_1  (2 * $site))))
+//!       …                                            ;; pops the segment of the site's group
+//!       (br_table $detour $site_1 … (global.get $site))
+//!       end  (br_if $case_0 never)  (br $site_0)))   ;; the first site of each case
 //!     …
-//!   end  (br_if $loop (never))  (br $error)                     ;; a label outside that many cases branch to
-//!   end  (call $push_i32x1 …)  (br_if $loop (never))  (br $outer_exit)
+//!   end  (br_if $loop never)  (br $error)            ;; a label outside that many cases branch to
+//!   end  (call $push_i32x1 …)  (br_if $loop never)  (br $outer_exit)
 //! end
 //! ```
 
@@ -21,11 +22,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wasm_encoder::BlockType;
 
 use super::emit::Emitter;
-use super::outline::{Entrance, Goal, Outline, Scope};
+use super::outline::{Entrance, Goal, Outline, Scope, Target};
 use super::rewind::LARGEST_TABLE;
 use crate::ir::{Code, Instr, Label, Op, Opcode};
 
-/// In instructions. V8 changes its allocator at 8,192 values, which takes about this many.
+/// In instructions. V8 changes its allocator at 8,192 values, which a function of 10,000 was seen to stay below.
 const LEAST_LENGTH: usize = 12_000;
 const LEAST_TARGETS: usize = 64;
 /// Fewer branches to a label cost fewer slots than its gate would.
@@ -61,12 +62,17 @@ pub fn find(code: &Code, outline: &mut Outline) {
         if let Entrance::Loop(label) = scope.entrance
             && scope.instrs.len() >= LEAST_LENGTH
             && scope.targets.len() >= LEAST_TARGETS.max(sites[index] / 3)
-            && 2 * sites[index] <= LARGEST_TABLE as usize
+            && sites[index] <= LARGEST_TABLE as usize
             && code.construct(label).params == 0
         {
             let instrs = &code.instrs[scope.instrs.clone()];
             scope.vast = Some(Vast { label, cases: cases(code, instrs, scope), gated: gated(code, instrs, label) });
         }
+    }
+    for index in 0..outline.scopes.len() {
+        let Scope { vast, outer_loop, .. } = &outline.scopes[index];
+        outline.scopes[index].is_in_vast =
+            vast.is_some() || outer_loop.is_some_and(|outer| outline.scopes[outer].is_in_vast);
     }
 }
 
@@ -128,42 +134,54 @@ impl Emitter<'_, '_, '_> {
         self.code.push(Op::End(past_exits));
     }
 
-    /// The state is never negative, which no engine can know.
+    /// Cranelift sees that two reads of the state are equal, and drops the branch. That V8 does not.
     pub fn decoy_to(&mut self, label: Label) {
         self.get_state();
-        self.code.push(Op::I32(0)).numeric(Opcode::I32LtS).push(Op::BrIf(label));
+        self.get_state();
+        self.code.numeric(Opcode::I32Ne).push(Op::BrIf(label));
     }
 
     /// The rest of a dispatch whose common segment is popped. Its sites are numbered in the order of the code.
     pub fn dispatch_vast(&mut self, scope: usize, vast: &Vast) {
         let (layout, targets) = (self.layout, &self.outline.scopes[scope].targets);
-        let (groups, first) = (&layout.scopes[scope].groups, layout.scopes[scope].sites.start);
+        let resume_of = |target: &Target| target.resume.expect("a loop has no handler");
+        let mut detours = Vec::new();
+        let mut onwards = Vec::from_iter(targets.iter().map(resume_of));
+        for (onward, case) in onwards.iter_mut().zip(&vast.cases) {
+            if let Some(case) = case.filter(|&case| case != *onward) {
+                let detour = self.open_block(BlockType::Empty);
+                detours.push((detour, case, std::mem::replace(onward, detour)));
+            }
+        }
         let popped = self.open_block(BlockType::Empty);
-        let mut stop_of = vec![popped; targets.len()];
-        let mut stops = Vec::new();
-        for group in groups.iter().filter(|group| !group.locals.is_empty()) {
+        let (mut stops, mut stop_of) = (Vec::new(), vec![popped; targets.len()]);
+        for group in layout.scopes[scope].groups.iter().filter(|group| !group.locals.is_empty()) {
             let stop = self.open_block(BlockType::Empty);
             group.targets.iter().for_each(|&target| stop_of[target] = stop);
             stops.push((stop, &group.locals));
         }
 
-        let (mut to_stops, mut to_targets) = (Vec::new(), Vec::new());
-        for ((target, &stop), &case) in targets.iter().zip(&stop_of).zip(&vast.cases) {
-            let (resume, sites) = (target.resume.expect("a loop has no handler"), layout.sites_of(target.goal).len());
-            to_stops.extend(std::iter::repeat_n(stop, sites));
-            to_targets.extend([resume, case.unwrap_or(resume)]);
-            to_targets.extend(std::iter::repeat_n(resume, 2 * sites - 2));
-        }
-        let [to_stops, to_targets] = [to_stops, to_targets].map(|labels| self.code.add_table(labels));
-        let position = [Op::GlobalGet(self.context.abi.site), Op::I32(first as i32), Op::Numeric(Opcode::I32Sub)];
-
-        position.into_iter().chain([Op::BrTable(to_stops)]).for_each(|op| _ = self.code.push(op));
+        self.branch_by_target(scope, &stop_of);
         for &(stop, locals) in stops.iter().rev() {
             self.code.push(Op::End(stop));
             self.pop_segment(&self.segment(locals, false));
             self.code.push(Op::Br(popped));
         }
-        [Op::End(popped)].into_iter().chain(position).for_each(|op| _ = self.code.push(op));
-        self.code.push(Op::I32(1)).numeric(Opcode::I32Shl).push(Op::BrTable(to_targets));
+        self.code.push(Op::End(popped));
+        self.branch_by_target(scope, &onwards);
+        for &(detour, case, resume) in detours.iter().rev() {
+            self.code.push(Op::End(detour));
+            self.decoy_to(case);
+            self.code.push(Op::Br(resume));
+        }
+    }
+
+    /// `labels` has one for each target of the scope.
+    fn branch_by_target(&mut self, scope: usize, labels: &[Label]) {
+        let (layout, targets) = (self.layout, &self.outline.scopes[scope].targets);
+        let entries = |(target, &label): (&Target, _)| std::iter::repeat_n(label, layout.sites_of(target.goal).len());
+        let table = self.code.add_table(targets.iter().zip(labels).flat_map(entries));
+        self.code.push(Op::GlobalGet(self.context.abi.site)).push(Op::I32(layout.scopes[scope].sites.start as i32));
+        self.code.numeric(Opcode::I32Sub).push(Op::BrTable(table));
     }
 }
