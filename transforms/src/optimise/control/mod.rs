@@ -15,7 +15,9 @@
 
 mod conditionals;
 mod threading;
+mod tight_loops;
 
+use rustc_hash::FxHashSet;
 use wasm_encoder::BlockType;
 
 use crate::ir::{Code, Form, Instr, Label, Op, Opcode, Origin};
@@ -31,6 +33,8 @@ struct Arm {
     height: usize,
     /// Whether it ends with the arm around it.
     is_made: bool,
+    /// Whether a `br_if` in it has to stay one.
+    keeps_order: bool,
     /// For an `if` whose condition is constant, which has become a block: whether it is the first arm that runs.
     runs_first: Option<bool>,
 }
@@ -39,6 +43,7 @@ struct Simplifier<'s, 'm, 'a> {
     code: &'s mut Code<'m, 'a>,
     shrinks: bool,
     falls_to: Vec<Option<Label>>,
+    keep_order: FxHashSet<Label>,
     /// How many instructions name each label, and where in the output the first is.
     uses: Vec<u32>,
     first_use: Vec<usize>,
@@ -68,13 +73,22 @@ pub fn simplify(code: &mut Code, shrinks: bool) -> bool {
             }
         });
     }
-    let function =
-        Arm { label: Label::FUNCTION, start: 0, otherwise: None, height: 0, is_made: false, runs_first: None };
+    let keep_order = if shrinks { FxHashSet::default() } else { tight_loops::arms_that_leave(code, &input) };
+    let function = Arm {
+        label: Label::FUNCTION,
+        start: 0,
+        otherwise: None,
+        height: 0,
+        is_made: false,
+        keeps_order: false,
+        runs_first: None,
+    };
     let (heirs, closed) = ((0..labels as u32).map(Label).collect(), (Label::FUNCTION, 0));
     let mut this = Simplifier {
         code,
         shrinks,
         falls_to,
+        keep_order,
         uses,
         first_use,
         heirs,
@@ -153,6 +167,7 @@ impl Simplifier<'_, '_, '_> {
             otherwise: None,
             height: construct.params.into(),
             is_made: false,
+            keeps_order: self.keep_order.contains(&label),
             runs_first,
         });
         self.code.instrs.push(instr);
@@ -174,6 +189,9 @@ impl Simplifier<'_, '_, '_> {
             && arm.runs_first.is_none()
             && self.first_use[target.index()] == usize::MAX;
         let skips_a_branch = matches!(rest, [Instr { op: Op::Br(_), .. }, next, ..] if next.op.ends_arm());
+        if arm.keeps_order && !skips_a_branch {
+            return false;
+        }
         let label = if is_first_of_own {
             self.code.instrs[arm.start].op = Op::Nop;
             self.code.constructs[target.index()].form = Form::If;
@@ -198,6 +216,7 @@ impl Simplifier<'_, '_, '_> {
             otherwise: None,
             height: 0,
             is_made: !is_first_of_own,
+            keeps_order: arm.keeps_order,
             runs_first: None,
         });
         self.code.push_at(Op::Open(label), instr.origin.inverted());
