@@ -183,3 +183,31 @@ fn dwarf_is_untouched_when_no_code_moves() {
         assert!(sections::dwarf(&transform(&input, &options).unwrap().wasm) == sections::dwarf(&input));
     }
 }
+
+/// Its loop is vast, so the exits move inside it and the dispatch takes another form.
+#[test]
+fn a_large_interpreter() {
+    let case = |n: usize| {
+        format!(
+            "case {n}: {{ int held = pause(sum + {n}) / code[1];
+               if (held == {n}) goto failed;
+               sum = pause(held * {n}) / (held ^ code[2]) + sum * code[3] + code[4] * code[5];
+               break; }}\n"
+        )
+    };
+    let source = format!(
+        "__attribute__((import_name(\"pause\"))) int pause(int);
+        __attribute__((export_name(\"run\"))) int run(const volatile int *code) {{
+          int sum = 0;
+          for (;; code += 6) switch (*code) {{\n{} default: return sum; }}
+        failed:
+          return pause(sum) / sum;
+        }}",
+        (1..=600).map(case).collect::<String>()
+    );
+    let flags = ["-O2", "-g", "-nostdlib", "-Wl,--no-entry"];
+    let input = Clang::c().args(flags).source("interpreter.c", &source).build();
+    let is_decoy = |bytes: &[u8]| matches!(bytes, [0x23, state, 0x23, again, 0x47, 0x0d] if state == again);
+    assert!(transform(&input, &Options::new()).unwrap().wasm.windows(6).any(is_decoy), "the loop is not vast");
+    check_every_way(&input);
+}
