@@ -13,20 +13,21 @@ use rustc_hash::FxHashSet;
 
 use crate::ir::{Code, Form, Instr, Label, Op};
 
-/// In instructions. One more taken branch is lost in a longer loop.
+/// In instructions. One more taken branch is lost in a longer loop, and beside a call or an inner loop.
 const LONGEST: usize = 100;
 
 /// The constructs in such loops whose ends are not reached by falling through.
 pub fn arms_that_leave(code: &Code, instrs: &[Instr]) -> FxHashSet<Label> {
-    let (mut found, mut starts) = (FxHashSet::default(), Vec::new());
+    let (mut found, mut start) = (FxHashSet::default(), None);
     let left = |pair: &[Instr]| {
         if let Op::End(label) = pair[1].op { (!pair[0].op.continues()).then_some(label) } else { None }
     };
     for (index, instr) in instrs.iter().enumerate() {
         match instr.op {
-            Op::Open(label) if code.construct(label).form == Form::Loop => starts.push(index),
+            Op::Open(label) if code.construct(label).form == Form::Loop => start = Some(index),
+            Op::Call(_) => start = None,
             Op::End(label) if code.construct(label).form == Form::Loop => {
-                let tight = starts.pop().filter(|start| index - start <= LONGEST);
+                let tight = start.take().filter(|start| index - start <= LONGEST);
                 found.extend(tight.into_iter().flat_map(|start| instrs[start..=index].windows(2).filter_map(left)));
             }
             _ => {}
