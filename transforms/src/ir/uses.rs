@@ -119,7 +119,7 @@ impl Uses {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_op(&mut self, code: &Code, op: Op) {
         match op {
             Op::Call(call) => self.calls.push((call, 1)),

@@ -11,6 +11,11 @@ use crate::ir::{Body, Call, FuncId, Module, VALIDATED, byte, operator_at};
 /// In the alignment of a memory access, says that the index of a memory follows.
 const NAMES_MEMORY: u8 = 0x40;
 
+struct Decoded {
+    has_left_out_locals: bool,
+    may_have_dead_code: bool,
+}
+
 impl<'m, 'a> Code<'m, 'a> {
     pub fn of(module: &'m Module<'a>, function: FuncId) -> Self {
         let body = module.functions[function].body().expect("only a defined function is decoded");
@@ -29,8 +34,12 @@ impl<'m, 'a> Code<'m, 'a> {
             bytes: Vec::new(),
             origin_bodies: Vec::new(),
         };
-        code.has_moved_locals |= code.append_body(body, Label::FUNCTION, 0, Origin::NONE);
-        code.compact_if_needed();
+        let Decoded { has_left_out_locals, may_have_dead_code } =
+            code.append_body(body, Label::FUNCTION, 0, Origin::NONE);
+        code.has_moved_locals |= has_left_out_locals;
+        if may_have_dead_code {
+            code.compact();
+        }
         code
     }
 
@@ -44,15 +53,15 @@ impl<'m, 'a> Code<'m, 'a> {
         self.append_body(body, label, first_local as u32, outermost.unwrap_or(call));
     }
 
-    /// Returns whether it left out locals.
-    fn append_body(&mut self, body: &'m Body<'a>, label: Label, first_local: u32, call: Origin) -> bool {
+    fn append_body(&mut self, body: &'m Body<'a>, label: Label, first_local: u32, call: Origin) -> Decoded {
         let start = self.decoded_bytes() as u32;
         self.origin_bodies.push(OriginBody { start, body, call });
         let (bytes, code_start) = (body.bytes(), body.code_range().start as usize);
         if body.local_count() <= bytes.len() + 256 {
             self.locals.extend(body.local_runs().flat_map(|(count, ty)| std::iter::repeat_n(ty, count as usize)));
-            self.append_decoded(bytes, code_start, Some(start), vec![label], |local| Local(first_local + local));
-            return false;
+            let may_have_dead_code =
+                self.append_decoded(bytes, code_start, Some(start), vec![label], |local| Local(first_local + local));
+            return Decoded { has_left_out_locals: false, may_have_dead_code };
         }
 
         // A few bytes can declare any number of locals. Only those that are used may cost anything.
@@ -61,24 +70,21 @@ impl<'m, 'a> Code<'m, 'a> {
         let ends: Vec<_> =
             body.local_runs().map(|(count, ty)| ((declared += u64::from(count), declared).1, ty)).collect();
         let (mut used, mut types) = (FxHashMap::default(), Vec::<ValType>::new());
-        self.append_decoded(bytes, code_start, Some(start), vec![label], |local| match local < params {
-            true => Local(first_local + local),
-            false => *used.entry(local).or_insert_with(|| {
-                types.push(ends[ends.partition_point(|&(end, _)| end <= local.into())].1);
-                Local(first_declared + types.len() as u32 - 1)
-            }),
-        });
+        let may_have_dead_code =
+            self.append_decoded(bytes, code_start, Some(start), vec![label], |local| match local < params {
+                true => Local(first_local + local),
+                false => *used.entry(local).or_insert_with(|| {
+                    types.push(ends[ends.partition_point(|&(end, _)| end <= local.into())].1);
+                    Local(first_declared + types.len() as u32 - 1)
+                }),
+            });
         self.locals.extend(types);
-        true
-    }
-
-    fn compact_if_needed(&mut self) {
-        if self.instrs.windows(2).any(|pair| !pair[0].op.continues() && !pair[1].op.ends_arm()) {
-            self.compact();
-        }
+        Decoded { has_left_out_locals: true, may_have_dead_code }
     }
 
     /// `open` holds the labels that the code may branch to. `origins` is the position of `bytes`, unless they are added.
+    ///
+    /// Returns whether some of the code may be unreachable.
     pub(super) fn append_decoded(
         &mut self,
         bytes: &[u8],
@@ -86,8 +92,10 @@ impl<'m, 'a> Code<'m, 'a> {
         origins: Option<u32>,
         mut open: Vec<Label>,
         mut local: impl FnMut(u32) -> Local,
-    ) {
-        let mut reader = BinaryReader::new(&bytes[start..], start);
+    ) -> bool {
+        let (mut reader, mut may_have_dead_code) = (BinaryReader::new(&bytes[start..], start), false);
+        let is_in_arm =
+            |reader: &BinaryReader| !matches!(bytes.get(reader.original_position()), Some(&(byte::END | byte::ELSE)));
         while !reader.eof() {
             let offset = reader.original_position();
             let first = reader.read_u8().expect(VALIDATED);
@@ -99,7 +107,11 @@ impl<'m, 'a> Code<'m, 'a> {
                 byte::GLOBAL_GET => Op::GlobalGet(index()),
                 byte::GLOBAL_SET => Op::GlobalSet(index()),
                 byte::CALL => Op::call(FuncId(index())),
-                byte::BR => Op::Br(outwards(&open, index())),
+                byte::BR => {
+                    let label = outwards(&open, index());
+                    may_have_dead_code |= is_in_arm(&reader);
+                    Op::Br(label)
+                }
                 byte::BR_IF => Op::BrIf(outwards(&open, index())),
                 byte::BLOCK if bytes[offset + 1] == byte::EMPTY_BLOCK_TYPE => {
                     reader.read_u8().expect(VALIDATED);
@@ -126,11 +138,13 @@ impl<'m, 'a> Code<'m, 'a> {
                     let instruction = &bytes[offset..offset + instruction_len(&bytes[offset..])];
                     reader.read_bytes(instruction.len() - 1).expect(VALIDATED);
                     let Some(op) = self.rare(instruction, &mut open) else { continue };
+                    may_have_dead_code |= !op.continues() && is_in_arm(&reader);
                     op
                 }
             };
             self.instrs.push(Instr { op, origin: origins.map_or(Origin::NONE, |start| Origin(start + offset as u32)) });
         }
+        may_have_dead_code
     }
 
     fn keep(&mut self, instruction: &[u8]) -> Span {

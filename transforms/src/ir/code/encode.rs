@@ -58,16 +58,22 @@ impl Encoder<'_, '_, '_> {
         InstructionSink::new(&mut self.body.bytes)
     }
 
+    /// Called where the kind of `op` is known, which spares every instruction a second, ill-predicted match.
+    #[inline(always)]
+    fn recording(&mut self, op: Op) -> &mut Self {
+        self.uses.record_op(self.code, op);
+        self
+    }
+
     #[inline]
     fn op(&mut self, op: Op) {
-        self.uses.record_op(self.code, op);
         match op {
             Op::Nop => {}
             Op::Get(local) => self.with_index(byte::LOCAL_GET, local.0),
             Op::Set(local) => self.with_index(byte::LOCAL_SET, local.0),
             Op::Tee(local) => self.with_index(byte::LOCAL_TEE, local.0),
-            Op::GlobalGet(global) => self.with_index(byte::GLOBAL_GET, global),
-            Op::GlobalSet(global) => self.with_index(byte::GLOBAL_SET, global),
+            Op::GlobalGet(global) => self.recording(op).with_index(byte::GLOBAL_GET, global),
+            Op::GlobalSet(global) => self.recording(op).with_index(byte::GLOBAL_SET, global),
             Op::Br(label) => self.with_index(byte::BR, self.depth(label)),
             Op::BrIf(label) => self.with_index(byte::BR_IF, self.depth(label)),
             Op::Numeric(opcode) => self.body.bytes.push(opcode.byte()),
@@ -88,8 +94,8 @@ impl Encoder<'_, '_, '_> {
                     .encode(&mut self.body.bytes),
                 }
             }
-            Op::Call(call) => call.emit(&mut self.sink()),
-            Op::Open(label) => self.open(label),
+            Op::Call(call) => call.emit(&mut self.recording(op).sink()),
+            Op::Open(label) => self.recording(op).open(label),
             Op::Else(_) => _ = self.sink().else_(),
             Op::Catch(_, Some(tag)) => _ = self.sink().catch(tag),
             Op::Catch(_, None) => _ = self.sink().catch_all(),
@@ -106,6 +112,7 @@ impl Encoder<'_, '_, '_> {
                 self.sink().br_table(depths, default);
             }
             Op::BrOn(label, bytes) => {
+                self.recording(op);
                 let mut instruction = Instruction::try_from(self.code.operator(bytes)).expect(VALIDATED);
                 if let Instruction::BrOnNull(relative_depth)
                 | Instruction::BrOnNonNull(relative_depth)
@@ -126,8 +133,9 @@ impl Encoder<'_, '_, '_> {
             Op::ThrowRef => _ = self.sink().throw_ref(),
             Op::Drop => _ = self.sink().drop(),
             Op::Select => _ = self.sink().select(),
-            Op::RefFunc(function) => _ = self.sink().ref_func(function.0),
+            Op::RefFunc(function) => _ = self.recording(op).sink().ref_func(function.0),
             Op::Other(_, bytes) => {
+                self.recording(op);
                 Instruction::try_from(self.code.operator(bytes)).expect(VALIDATED).encode(&mut self.body.bytes);
             }
         }

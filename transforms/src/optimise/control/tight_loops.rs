@@ -19,6 +19,9 @@ const LONGEST: usize = 100;
 /// The constructs in such loops whose ends are not reached by falling through.
 pub fn arms_that_leave(code: &Code, instrs: &[Instr]) -> FxHashSet<Label> {
     let (mut found, mut start) = (FxHashSet::default(), None);
+    if !code.constructs.iter().any(|construct| construct.form == Form::Loop) {
+        return found;
+    }
     let left = |pair: &[Instr]| {
         if let Op::End(label) = pair[1].op { (!pair[0].op.continues()).then_some(label) } else { None }
     };

@@ -28,30 +28,33 @@ struct Peephole<'p, 'm, 'a> {
     /// The instruction at hand, and those that are to be looked at next, last first.
     present: Instr,
     pending: Vec<Instr>,
+    /// Whether a branch has become unconditional.
+    has_dead_code: bool,
 }
 
-/// Returns whether it changed anything.
-pub fn simplify(code: &mut Code, assumptions: Assumptions) -> bool {
+pub fn simplify(code: &mut Code, assumptions: Assumptions) {
     let input = code.take();
-    let (mut this, mut has_changed) = (Peephole { code, assumptions, present: input[0], pending: Vec::new() }, false);
-    for instr in input {
-        let mut next = Some(instr);
-        while let Some(instr) = next {
-            this.present = instr;
-            match this.rewrite(instr.op) {
-                Some(()) => has_changed = true,
-                None => this.code.instrs.push(instr),
-            }
-            next = this.pending.pop();
+    let mut this = Peephole { code, assumptions, present: input[0], pending: Vec::new(), has_dead_code: false };
+    for instr in &input {
+        this.visit(instr);
+        while let Some(next) = this.pending.pop() {
+            this.visit(&next);
         }
     }
-    if has_changed {
+    if this.has_dead_code {
         code.compact();
     }
-    has_changed
 }
 
 impl Peephole<'_, '_, '_> {
+    #[inline(always)]
+    fn visit(&mut self, instr: &Instr) {
+        self.present = *instr;
+        if self.rewrite(instr.op).is_none() {
+            self.code.instrs.extend_from_slice(std::slice::from_ref(instr));
+        }
+    }
+
     /// The instruction that was written this many before the last.
     #[inline]
     fn back(&self, distance: usize) -> Op {
@@ -62,6 +65,7 @@ impl Peephole<'_, '_, '_> {
     fn replace(&mut self, count: usize, ops: &[Op]) -> Option<()> {
         let first = self.code.instrs.len() - count;
         for &op in ops.iter().rev() {
+            self.has_dead_code |= !op.continues();
             // A load or a branch keeps its place in the source, and its hints.
             let mut old = [&self.present].into_iter().chain(&self.code.instrs[first..]);
             let same = old.find(|old| std::mem::discriminant(&old.op) == std::mem::discriminant(&op));
@@ -76,28 +80,33 @@ impl Peephole<'_, '_, '_> {
         self.code.expression_before(end, LONGEST_OPERAND)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rewrite(&mut self, op: Op) -> Option<()> {
-        match (self.back(0), op) {
-            (Op::Set(set), Op::Get(read)) if set == read => {
-                self.code.instrs.last_mut()?.op = Op::Tee(set);
+        match op {
+            Op::Get(read) => {
+                let last = self.code.instrs.last_mut().filter(|last| matches!(last.op, Op::Set(set) if set == read))?;
+                last.op = Op::Tee(read);
                 Some(())
             }
-            (Op::Get(read), Op::Set(set)) if set == read => self.replace(1, &[]),
-            (Op::Get(read) | Op::Tee(read), Op::Tee(set)) if set == read => self.replace(0, &[]),
-            (_, Op::Numeric(opcode)) => self.numeric(opcode),
-            (_, Op::Load(opcode, address)) => self.load(opcode, address),
-            (_, Op::Store(opcode, address)) => self.store(opcode, address),
-            (last, Op::Drop) => self.drop(last),
-            (Op::I32(0), Op::BrIf(label)) if self.code.label_arity(label) == 0 => self.replace(1, &[]),
-            (Op::I32(1..), Op::BrIf(label)) => self.replace(1, &[Op::Br(label)]),
-            (Op::I32(index), Op::BrTable(table)) => {
+            Op::Set(set) if matches!(self.back(0), Op::Get(read) if set == read) => self.replace(1, &[]),
+            Op::Tee(set) if matches!(self.back(0), Op::Get(read) | Op::Tee(read) if set == read) => {
+                self.replace(0, &[])
+            }
+            Op::Numeric(opcode) => self.numeric(opcode),
+            Op::Load(opcode, address) => self.load(opcode, address),
+            Op::Store(opcode, address) => self.store(opcode, address),
+            Op::Drop => self.drop(self.back(0)),
+            Op::BrIf(label) => match self.back(0) {
+                Op::I32(0) if self.code.label_arity(label) == 0 => self.replace(1, &[]),
+                Op::I32(1..) => self.replace(1, &[Op::Br(label)]),
+                _ => self.condition(),
+            },
+            Op::BrTable(table) if let Op::I32(index) = self.back(0) => {
                 let targets = self.code.table(table);
                 self.replace(1, &[Op::Br(targets[(index as u32 as usize).min(targets.len() - 1)])])
             }
-            (_, Op::BrIf(_)) => self.condition(),
-            (_, Op::Open(label)) if self.code.construct(label).form == Form::If => self.condition(),
-            (_, Op::Select) => self.condition().or_else(|| self.select()),
+            Op::Open(label) if self.code.construct(label).form == Form::If => self.condition(),
+            Op::Select => self.condition().or_else(|| self.select()),
             _ => None,
         }
     }
