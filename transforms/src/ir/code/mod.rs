@@ -387,21 +387,29 @@ impl Code<'_, '_> {
 
     /// Takes out each `Nop`, and whatever follows an instruction that never continues.
     pub fn compact(&mut self) {
-        // In unreachable code, how many constructs have opened since it began.
-        let mut unreachable: Option<u32> = None;
-        self.instrs.retain(|&Instr { op, .. }| {
-            unreachable = match (unreachable, op) {
-                (None, _) => None,
-                (Some(0), _) if op.ends_arm() => None,
-                (Some(depth), Op::Open(_)) => Some(depth + 1),
-                (Some(depth), Op::End(_)) => Some(depth - 1),
-                (depth, _) => depth,
-            };
-            let stays = unreachable.is_none() && !op.is_nop();
-            if stays && !op.continues() {
-                unreachable = Some(0);
+        let (instrs, mut kept, mut index) = (&mut self.instrs[..], 0, 0);
+        while index < instrs.len() {
+            let (stays, continues) = (!instrs[index].op.is_nop(), instrs[index].op.continues());
+            instrs.copy_within(index..=index, kept);
+            (kept, index) = (kept + usize::from(stays), index + 1);
+            if !continues {
+                index += rest_of_arm(&instrs[index..]);
             }
-            stays
-        });
+        }
+        self.instrs.truncate(kept);
     }
+}
+
+/// How many instructions come before the end of the arm that these start in.
+fn rest_of_arm(instrs: &[Instr]) -> usize {
+    let mut depth = 0;
+    for (index, instr) in instrs.iter().enumerate() {
+        match instr.op {
+            op if depth == 0 && op.ends_arm() => return index,
+            Op::Open(_) => depth += 1,
+            Op::End(_) => depth -= 1,
+            _ => {}
+        }
+    }
+    instrs.len()
 }

@@ -83,7 +83,9 @@ pub fn propagate(code: &mut Code, pinned: usize, adds_locals: bool) -> bool {
         }
     }
 
-    let (known, numbers, holdings, log, loops, kept) = Default::default();
+    let (holdings, log, loops, kept) = Default::default();
+    let (known, numbers) =
+        (Vec::with_capacity(length / 2), FxHashMap::with_capacity_and_hasher(length / 4, Default::default()));
     let mut this = Numbering {
         code,
         pinned,

@@ -96,23 +96,26 @@ pub fn emit(
 }
 
 impl Emitter<'_, '_, '_> {
-    fn copy(&mut self, instrs: &[Instr]) {
-        for instr in instrs {
-            match instr.op {
-                Op::Get(_) | Op::Tee(_) if self.has_relaxed_locals => self.adapt(*instr),
-                Op::Br(_) | Op::BrIf(_) if !self.vast_loops.is_empty() => self.adapt(*instr),
-                Op::Open(_) | Op::End(_) | Op::Unreachable | Op::Catch(..) | Op::Rethrow(_) => self.adapt(*instr),
-                Op::Nop => {}
-                _ => self.code.instrs.extend_from_slice(std::slice::from_ref(instr)),
-            }
+    fn copy(&mut self, mut instrs: &[Instr]) {
+        let (relaxes, has_gates) = (self.has_relaxed_locals, !self.vast_loops.is_empty());
+        let may_change = |instr: &Instr| {
+            let op = instr.op;
+            matches!(op, Op::Nop | Op::Open(_) | Op::End(_) | Op::Unreachable | Op::Catch(..) | Op::Rethrow(_))
+                || relaxes && matches!(op, Op::Get(_) | Op::Tee(_))
+                || has_gates && matches!(op, Op::Br(_) | Op::BrIf(_))
+        };
+        while let Some(position) = instrs.iter().position(may_change) {
+            self.code.instrs.extend_from_slice(&instrs[..position]);
+            self.adapt(instrs[position]);
+            instrs = &instrs[position + 1..];
         }
+        self.code.instrs.extend_from_slice(instrs);
     }
 
     /// Copies one of the few instructions that may change, or need code around them.
-    #[inline(never)]
     fn adapt(&mut self, mut instr: Instr) {
         match instr.op {
-            Op::Open(_) if self.is_left_out(instr.op) => return,
+            Op::Nop | Op::Open(_) if self.is_left_out(instr.op) => return,
             Op::Open(label) if let Some(locals) = self.layout.renewed.get(&label) => renewal::renew(self.code, locals),
             Op::End(label) if self.omitted == Some(label) => return,
             Op::End(label) if self.vast_loops.last().is_some_and(|open| open.label == label) => self.close_vast(),
