@@ -3,7 +3,7 @@
 use wasm_encoder::{BlockType, ValType};
 use wasmparser::Operator;
 
-use super::{Code, Form, FuncId, Op, TypeId, VALIDATED, byte, names_type};
+use super::{Form, FuncId, TypeId, VALIDATED, byte, names_type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Callee {
@@ -119,20 +119,7 @@ impl Uses {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn record_op(&mut self, code: &Code, op: Op) {
-        match op {
-            Op::Call(call) => self.calls.push((call, 1)),
-            Op::GlobalGet(global) => self.globals.push((global, false)),
-            Op::GlobalSet(global) => self.globals.push((global, true)),
-            Op::RefFunc(function) => self.references.push(function),
-            Op::Open(label) => self.record_block(code.construct(label).form, code.construct(label).ty),
-            Op::Other(_, bytes) | Op::BrOn(_, bytes) => self.record(&code.operator(bytes)),
-            _ => {}
-        }
-    }
-
-    fn record_block(&mut self, form: Form, ty: BlockType) {
+    pub(super) fn record_block(&mut self, form: Form, ty: BlockType) {
         self.has_legacy_try |= matches!(form, Form::Try(_));
         self.has_try_table |= matches!(form, Form::TryTable(_));
         match ty {

@@ -58,13 +58,6 @@ impl Encoder<'_, '_, '_> {
         InstructionSink::new(&mut self.body.bytes)
     }
 
-    /// Called where the kind of `op` is known, which spares every instruction a second, ill-predicted match.
-    #[inline(always)]
-    fn recording(&mut self, op: Op) -> &mut Self {
-        self.uses.record_op(self.code, op);
-        self
-    }
-
     #[inline]
     fn op(&mut self, op: Op) {
         match op {
@@ -72,8 +65,14 @@ impl Encoder<'_, '_, '_> {
             Op::Get(local) => self.with_index(byte::LOCAL_GET, local.0),
             Op::Set(local) => self.with_index(byte::LOCAL_SET, local.0),
             Op::Tee(local) => self.with_index(byte::LOCAL_TEE, local.0),
-            Op::GlobalGet(global) => self.recording(op).with_index(byte::GLOBAL_GET, global),
-            Op::GlobalSet(global) => self.recording(op).with_index(byte::GLOBAL_SET, global),
+            Op::GlobalGet(global) => {
+                self.uses.globals.push((global, false));
+                self.with_index(byte::GLOBAL_GET, global);
+            }
+            Op::GlobalSet(global) => {
+                self.uses.globals.push((global, true));
+                self.with_index(byte::GLOBAL_SET, global);
+            }
             Op::Br(label) => self.with_index(byte::BR, self.depth(label)),
             Op::BrIf(label) => self.with_index(byte::BR_IF, self.depth(label)),
             Op::Numeric(opcode) => self.body.bytes.push(opcode.byte()),
@@ -94,8 +93,11 @@ impl Encoder<'_, '_, '_> {
                     .encode(&mut self.body.bytes),
                 }
             }
-            Op::Call(call) => call.emit(&mut self.recording(op).sink()),
-            Op::Open(label) => self.recording(op).open(label),
+            Op::Call(call) => {
+                self.uses.calls.push((call, 1));
+                call.emit(&mut self.sink());
+            }
+            Op::Open(label) => self.open(label),
             Op::Else(_) => _ = self.sink().else_(),
             Op::Catch(_, Some(tag)) => _ = self.sink().catch(tag),
             Op::Catch(_, None) => _ = self.sink().catch_all(),
@@ -112,8 +114,9 @@ impl Encoder<'_, '_, '_> {
                 self.sink().br_table(depths, default);
             }
             Op::BrOn(label, bytes) => {
-                self.recording(op);
-                let mut instruction = Instruction::try_from(self.code.operator(bytes)).expect(VALIDATED);
+                let operator = self.code.operator(bytes);
+                self.uses.record(&operator);
+                let mut instruction = Instruction::try_from(operator).expect(VALIDATED);
                 if let Instruction::BrOnNull(relative_depth)
                 | Instruction::BrOnNonNull(relative_depth)
                 | Instruction::BrOnCast { relative_depth, .. }
@@ -133,16 +136,21 @@ impl Encoder<'_, '_, '_> {
             Op::ThrowRef => _ = self.sink().throw_ref(),
             Op::Drop => _ = self.sink().drop(),
             Op::Select => _ = self.sink().select(),
-            Op::RefFunc(function) => _ = self.recording(op).sink().ref_func(function.0),
+            Op::RefFunc(function) => {
+                self.uses.references.push(function);
+                self.sink().ref_func(function.0);
+            }
             Op::Other(_, bytes) => {
-                self.recording(op);
-                Instruction::try_from(self.code.operator(bytes)).expect(VALIDATED).encode(&mut self.body.bytes);
+                let operator = self.code.operator(bytes);
+                self.uses.record(&operator);
+                Instruction::try_from(operator).expect(VALIDATED).encode(&mut self.body.bytes);
             }
         }
     }
 
     fn open(&mut self, label: Label) {
         let ty: BlockType = self.code.construct(label).ty;
+        self.uses.record_block(self.code.construct(label).form, ty);
         match self.code.construct(label).form {
             Form::Block => _ = self.sink().block(ty),
             Form::Loop => _ = self.sink().loop_(ty),
