@@ -33,7 +33,7 @@ struct Arm {
     height: usize,
     /// Whether it ends with the arm around it.
     is_made: bool,
-    /// Whether a `br_if` in it has to stay one.
+    /// Whether a `br_if` in it stays one, unless an `if` saves a branch.
     keeps_order: bool,
     /// For an `if` whose condition is constant, which has become a block: whether it is the first arm that runs.
     runs_first: Option<bool>,

@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use crate::ir::{Code, Form, Instr, Label, Op};
 
-/// In instructions. One more taken branch is lost in a longer loop, and beside a call or an inner loop.
+/// In instructions. One more taken branch is negligible in a longer loop, or beside a call or an inner loop.
 const LONGEST: usize = 100;
 
 /// The constructs in such loops whose ends are not reached by falling through.

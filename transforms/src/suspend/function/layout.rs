@@ -194,8 +194,8 @@ impl<'p> Planner<'p> {
             OuterZeroes::InVastLoops => this.vast.is_some(),
             OuterZeroes::InLongLoops => this.is_long_loop(),
         };
-        // In a vast loop, a zero would seem to come round by the decoy, and make a variable of a constant.
         let outside = outside.intersection(&self.zeroable);
+        // In a vast loop, a zero would seem to come round by the decoy, and make a variable of a constant.
         let outside = if this.is_in_vast { outside.without(&self.live.constant_in_vast_loops) } else { outside };
         let mut zeroed = vec![LocalSet::default(); needs.len()];
         for group in groups {

@@ -9,9 +9,9 @@
 //! loop $loop
 //!   block $exit  block $gate  …
 //!     (if (global.get $state) (then
-//!       …                                            ;; pops the segment of the site's group
-//!       (br_table $detour $site_1 … (global.get $site))
-//!       end  (br_if $case_0 never)  (br $site_0)))   ;; the first site of each case
+//!       block $detour  …                             ;; pops the segment of the site's group
+//!         (br_table $detour $site_1 … (global.get $site))
+//!       end  (br_if $case_0 never)  (br $site_0)))   ;; the way to the first site of a case passes a decoy to that case
 //!     …
 //!   end  (br_if $loop never)  (br $error)            ;; a label outside that many cases branch to
 //!   end  (call $push_i32x1 …)  (br_if $loop never)  (br $outer_exit)
@@ -26,7 +26,7 @@ use super::outline::{Entrance, Goal, Outline, Scope, Target};
 use super::rewind::LARGEST_TABLE;
 use crate::ir::{Code, Instr, Label, Op, Opcode};
 
-/// In instructions. V8 changes its allocator at 8,192 values, which a function of 10,000 was seen to stay below.
+/// In instructions. V8 changes its allocator at 8,192 values, and compiled code has fewer values than instructions.
 const LEAST_LENGTH: usize = 12_000;
 const LEAST_TARGETS: usize = 64;
 /// Fewer branches to a label cost fewer slots than its gate would.
@@ -134,7 +134,7 @@ impl Emitter<'_, '_, '_> {
         self.code.push(Op::End(past_exits));
     }
 
-    /// Cranelift sees that two reads of the state are equal, and drops the branch. That V8 does not.
+    /// Cranelift sees that two reads of the state are equal, and drops the branch. Node 20's V8 does not.
     pub fn decoy_to(&mut self, label: Label) {
         self.get_state();
         self.get_state();
