@@ -67,7 +67,7 @@ build_lua-errors() {
 threads=(--target=wasm32-wasi-threads --sysroot=sysroot -pthread '-Wl,--import-memory,--export-memory,--max-memory=1073741824')
 build_lua-threads() {
   build_sysroot
-  link_lua lua-threads.wasm "${threads[@]}" -Dmain=work "$drivers"/{lua,in_thread}.c -I"$drivers/stub"
+  link_lua lua-threads.wasm "${threads[@]}" -Wl,--fatal-warnings -Dmain=work "$drivers"/{lua,in_thread}.c -I"$drivers/stub"
 }
 
 link_sqlite() { # output, more flags

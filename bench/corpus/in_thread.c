@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <stdint.h>
 
-int work(void);
+int work(int argc, char **argv);
 
-static void *run(void *unused) { return (void *)(intptr_t)work(); }
+static void *run(void *unused) { return (void *)(intptr_t)work(0, NULL); }
 
 int main(void) {
   pthread_t thread;

@@ -35,7 +35,13 @@ impl Process {
 fn spawn(caller: Caller<Thread>, argument: i32) -> i32 {
     let process = Arc::clone(&caller.data().1);
     let id = process.last_id.fetch_add(1, Relaxed) + 1;
-    std::thread::spawn(move || process.call("wasi_thread_start", (id, argument)).expect("the thread returns"));
+    std::thread::spawn(move || {
+        // Nothing could wake a thread that waits to join this one.
+        if let Err(trap) = process.call("wasi_thread_start", (id, argument)) {
+            eprintln!("a thread has trapped: {trap:?}");
+            std::process::exit(1);
+        }
+    });
     id
 }
 
